@@ -1,0 +1,92 @@
+"""Fixtures for every package's tests."""
+
+import asyncio
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import modelhook
+
+_PROVIDER_VARIABLES = ("GEMINI_", "GOOGLE_", "OLLAMA_", "OPENAI_", "MODELHOOK_MODEL")
+
+
+def _absent(reason):
+    if os.environ.get("MODELHOOK_REQUIRE_REAL"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def absent():
+    """Skips a test that lacks a real server or browser, or fails it where MODELHOOK_REQUIRE_REAL is set."""
+    return _absent
+
+
+@pytest.fixture(autouse=True)
+def _no_real_provider(request, monkeypatch):
+    """No test reaches a provider through the developer's own keys, unless it is marked `hosted`."""
+    if not request.node.get_closest_marker("hosted"):
+        for name in [name for name in os.environ if name.startswith(_PROVIDER_VARIABLES)]:
+            monkeypatch.delenv(name)
+
+
+@cache
+def _running_ollama():
+    import ollama_server
+
+    return ollama_server.URL if ollama_server.is_up(ollama_server.URL) else None
+
+
+@pytest.fixture
+def real_ollama(monkeypatch):
+    """The URL of the server from `tools/dev ollama`, which is also put in OLLAMA_HOST."""
+    url = _running_ollama() or _absent("No test Ollama is running. Start one with `tools/dev ollama`.")
+    monkeypatch.setenv("OLLAMA_HOST", url)
+    return url
+
+
+@pytest.fixture
+def gemini(monkeypatch):
+    """The strict stand-in for Gemini, with its address and key in the environment."""
+    from gemini_standin import StandIn
+
+    with StandIn() as server:
+        monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", server.url)
+        monkeypatch.setenv("GEMINI_API_KEY", server.key)
+        yield server
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    """The folder of third-party recordings, which are not part of this repository."""
+    if not os.environ.get("MODELHOOK_DATA"):
+        pytest.skip("MODELHOOK_DATA does not name a folder of recordings.")
+    return Path(os.environ["MODELHOOK_DATA"])
+
+
+def _streamed(*args, **options):
+    with modelhook.stream(*args, **options) as stream:
+        list(stream)
+    return stream.response
+
+
+async def _astreamed(*args, **options):
+    async with modelhook.astream(*args, **options) as stream:
+        [chunk async for chunk in stream]
+    return stream.response
+
+
+STYLES = {
+    "generate": modelhook.generate,
+    "stream": _streamed,
+    "agenerate": lambda *args, **options: asyncio.run(modelhook.agenerate(*args, **options)),
+    "astream": lambda *args, **options: asyncio.run(_astreamed(*args, **options)),
+}
+
+
+@pytest.fixture(params=STYLES)
+def call(request):
+    """Each calling style, as a sync function that returns the reply."""
+    return STYLES[request.param]

@@ -1,0 +1,133 @@
+"""The public names that any call needs."""
+
+from ._capabilities import Capabilities
+from ._chat import Chat
+from ._config import EmbedConfig, GenerationConfig
+from ._embed import aembed, embed
+from ._errors import (
+    ApprovalRequired,
+    AuthError,
+    BlockedError,
+    ConfigError,
+    ContextLengthError,
+    DeadlineError,
+    IncompleteReplyError,
+    InputError,
+    MalformedReplyError,
+    ModelhookError,
+    NetworkError,
+    NotFoundError,
+    OutputError,
+    PluginError,
+    ProviderError,
+    RateLimitError,
+    ReplyError,
+    ToolError,
+    ToolFailed,
+    TurnLimitError,
+    UnknownNameError,
+    UnsupportedError,
+)
+from ._events import Adjustment, Event, Finish, Usage
+from ._generate import Options, agenerate, astream, generate, stream
+from ._messages import Message
+from ._middleware import Fallback, RateLimit, Retry
+from ._model import Embedder, EmbedRequest, Handler, Model, Request
+from ._parts import (
+    Citation,
+    Media,
+    Opaque,
+    Part,
+    ProviderData,
+    ServerToolCall,
+    ServerToolResult,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
+from ._registry import Registry, default_registry, define_model, lookup_model
+from ._reply import Chunk, Reply
+from ._storage import dump_messages, load_messages
+from ._stream import AsyncStream, Stream
+from ._sync import run_sync
+from ._tools import ServerTool, Tool, ToolContext, ToolOutput, Toolset, tool
+from .hookspecs import hookimpl
+
+__all__ = [
+    "Adjustment",
+    "ApprovalRequired",
+    "AsyncStream",
+    "AuthError",
+    "BlockedError",
+    "Capabilities",
+    "Chat",
+    "Chunk",
+    "Citation",
+    "ConfigError",
+    "ContextLengthError",
+    "DeadlineError",
+    "EmbedConfig",
+    "EmbedRequest",
+    "Embedder",
+    "Event",
+    "Fallback",
+    "Finish",
+    "GenerationConfig",
+    "Handler",
+    "IncompleteReplyError",
+    "InputError",
+    "MalformedReplyError",
+    "Media",
+    "Message",
+    "Model",
+    "ModelhookError",
+    "NetworkError",
+    "NotFoundError",
+    "Opaque",
+    "Options",
+    "OutputError",
+    "Part",
+    "PluginError",
+    "ProviderData",
+    "ProviderError",
+    "RateLimit",
+    "RateLimitError",
+    "Registry",
+    "Reply",
+    "ReplyError",
+    "Request",
+    "Retry",
+    "ServerTool",
+    "ServerToolCall",
+    "ServerToolResult",
+    "Stream",
+    "Text",
+    "Thinking",
+    "Tool",
+    "ToolCall",
+    "ToolContext",
+    "ToolError",
+    "ToolFailed",
+    "ToolOutput",
+    "ToolResult",
+    "Toolset",
+    "TurnLimitError",
+    "UnknownNameError",
+    "UnsupportedError",
+    "Usage",
+    "aembed",
+    "agenerate",
+    "astream",
+    "default_registry",
+    "define_model",
+    "dump_messages",
+    "embed",
+    "generate",
+    "hookimpl",
+    "load_messages",
+    "lookup_model",
+    "run_sync",
+    "stream",
+    "tool",
+]

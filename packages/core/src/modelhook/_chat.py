@@ -1,0 +1,109 @@
+"""A conversation that keeps its history."""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+from . import _history
+from ._config import check_count
+from ._errors import ConfigError, InputError
+from ._generate import Options, Schema
+from ._messages import Message, Prompt
+from ._model import Model
+from ._reply import Reply, T
+from ._run import Run
+from ._stream import AsyncStream, Stream
+from ._sync import run_sync
+
+
+class Chat:
+    """Keeps `messages` from one call to the next. Options given here hold unless a call overrides them.
+
+    A call that fails keeps its finished turns and tool results, and `send()` with no prompt resumes it.
+    With `keep`, only the system message and that many earlier exchanges are kept.
+    """
+
+    def __init__(self, model: str | Model, *, keep: int | None = None, **options: Unpack[Options]) -> None:
+        if keep is not None:
+            check_count("keep", keep, 0)
+        self.model = model
+        self.messages = _history.checked(options.pop("messages", None) or ())
+        self._keep = keep
+        self._options = options
+
+    def send(
+        self,
+        prompt: Prompt | None = None,
+        *,
+        output: type[T] | Schema | None = None,
+        **options: Unpack[Options],
+    ) -> Reply[T]:
+        """`generate`, as the next turn."""
+        return run_sync(self.asend(prompt, output=output, **options))
+
+    async def asend(
+        self,
+        prompt: Prompt | None = None,
+        *,
+        output: type[T] | Schema | None = None,
+        **options: Unpack[Options],
+    ) -> Reply[T]:
+        """`agenerate`, as the next turn."""
+        before, run = self.messages, self._start(prompt, output, options)
+        try:
+            return await run.finish()
+        finally:
+            self._end(before, run)
+
+    def stream(
+        self,
+        prompt: Prompt | None = None,
+        *,
+        output: type[T] | Schema | None = None,
+        **options: Unpack[Options],
+    ) -> Stream[T]:
+        """`stream`, as the next turn."""
+        before, run = self.messages, self._start(prompt, output, options)
+        return Stream(run, lambda: self._end(before, run))
+
+    def astream(
+        self,
+        prompt: Prompt | None = None,
+        *,
+        output: type[T] | Schema | None = None,
+        **options: Unpack[Options],
+    ) -> AsyncStream[T]:
+        """`astream`, as the next turn."""
+        before, run = self.messages, self._start(prompt, output, options)
+        return AsyncStream(run, lambda: self._end(before, run))
+
+    def _start(self, prompt: Prompt | None, output: Any, options: Options) -> Run:
+        if "messages" in options:
+            raise ConfigError(
+                "A Chat keeps its own history. Change chat.messages instead of passing messages=."
+            )
+        messages = _history.checked(self.messages)
+        if prompt is not None:
+            if calls := _history.open_calls(messages):
+                dropped = "The user moved on before this call finished."
+                messages.append(Message.tool(*(call.result(dropped, is_error=True) for call in calls)))
+            if self._keep is not None:
+                messages = _last_exchanges(messages, self._keep)
+        merged: Options = {**self._options, **options, "messages": messages}
+        return Run(self.model, prompt, output, **merged)
+
+    def _end(self, before: list[Message], run: Run) -> None:
+        if not run.progressed:
+            return
+        if self.messages is not before:
+            error = InputError("The Chat changed during this call. Make one call at a time on a Chat.")
+            error.messages = run.messages
+            raise error
+        self.messages = run.messages
+
+
+def _last_exchanges(messages: list[Message], count: int) -> list[Message]:
+    """Cuts only before a prompt, so that no call is parted from its result."""
+    starts = [index for index, message in enumerate(messages) if message.role == "user"] + [len(messages)]
+    cut = starts[-count - 1] if len(starts) > count + 1 else 0
+    return [message for message in messages[:cut] if message.role == "system"] + messages[cut:]

@@ -1,0 +1,80 @@
+"""Messages, and what may be given in place of their parts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from ._errors import InputError
+from ._parts import Citation, Media, Part, Text, ToolCall, ToolResult
+
+Content = str | bytes | os.PathLike[str] | Part
+Prompt = Content | Sequence[Content]
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One turn of a conversation. The spans of its `citations` index its `text`."""
+
+    role: Literal["system", "user", "model", "tool"]
+    parts: tuple[Part, ...]
+    citations: tuple[Citation, ...] = ()
+
+    @classmethod
+    def system(cls, text: str) -> Message:
+        return cls("system", _as_parts((text,)))
+
+    @classmethod
+    def user(cls, *content: Prompt) -> Message:
+        """A `str` is always text; a `Path` or `bytes` is media."""
+        return cls("user", _as_parts(content))
+
+    @classmethod
+    def model(cls, *content: Prompt) -> Message:
+        return cls("model", _as_parts(content))
+
+    @classmethod
+    def tool(cls, *results: ToolResult) -> Message:
+        """Answers to the calls of the model turn before, each made by `call.result(...)`."""
+        return cls("tool", results)
+
+    @property
+    def text(self) -> str:
+        """The text parts, joined. Thinking is not among them."""
+        parts = self.parts
+        if len(parts) == 1 and type(parts[0]) is Text:
+            return parts[0].text
+        return "".join([part.text for part in parts if type(part) is Text])
+
+    @property
+    def media(self) -> list[Media]:
+        return [part for part in self.parts if type(part) is Media]
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if type(part) is ToolCall]
+
+    @property
+    def tool_results(self) -> list[ToolResult]:
+        return [part for part in self.parts if type(part) is ToolResult]
+
+
+def _as_parts(content: Iterable[Prompt]) -> tuple[Part, ...]:
+    parts: list[Part] = []
+    for item in content:
+        if isinstance(item, str):
+            parts.append(Text(item))
+        elif isinstance(item, Part):
+            parts.append(item)
+        elif isinstance(item, bytes):
+            parts.append(Media.from_bytes(item))
+        elif isinstance(item, os.PathLike):
+            parts.append(Media.from_path(item))
+        elif isinstance(item, list | tuple):
+            parts += _as_parts(item)
+        else:
+            hint = " Pass a conversation as messages=." if isinstance(item, Message | dict) else ""
+            raise InputError(f"A message holds text, Media, paths or bytes, not {type(item).__name__}.{hint}")
+    return tuple(parts)

@@ -1,0 +1,103 @@
+"""The contract between the core and a model."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Generic
+
+from typing_extensions import TypeVar
+
+from ._capabilities import Capabilities
+from ._config import EmbedConfig, GenerationConfig
+from ._events import Event
+from ._messages import Message
+from ._tools import ServerTool, Tool
+
+if TYPE_CHECKING:
+    from ._registry import Registry
+
+C = TypeVar("C", bound=GenerationConfig, default=GenerationConfig, covariant=True)
+E = TypeVar("E", bound=EmbedConfig, default=EmbedConfig, covariant=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Request(Generic[C]):
+    """One model turn to generate. It holds nothing that the model's capabilities rule out."""
+
+    model: Model
+    messages: Sequence[Message]
+    config: C
+    registry: Registry = field(repr=False)
+    """Holds the provider's settings: `request.registry.config(prefix, Config)`."""
+    tools: Sequence[Tool] = ()
+    server_tools: Sequence[ServerTool] = ()
+    tool_choice: str = "auto"
+    """One of "auto", "required" and "none", or a tool's name."""
+    output_schema: dict[str, Any] | None = None
+    stream: bool = False
+    """Whether the caller reads the reply as it comes. If not, it may be fetched whole."""
+    deadline: float | None = None
+    """When the core will cancel the call, on the clock of `time.monotonic`."""
+
+    def replace(self, **changes: Any) -> Request[C]:
+        """A copy with some fields changed."""
+        return replace(self, **changes)
+
+
+Generate = Callable[[Request[Any]], AsyncIterator[Event] | Iterator[Event]]
+"""A generation function: an async or plain generator."""
+Handler = Callable[[Request[Any]], AsyncGenerator[Event, None]]
+"""The rest of the way to the model, as middleware sees it."""
+Middleware = Callable[[Request[Any], Handler], AsyncIterator[Event]]
+
+
+@dataclass(frozen=True, slots=True)
+class EmbedRequest(Generic[E]):
+    """One batch of texts to embed."""
+
+    model: Model
+    texts: Sequence[str]
+    config: E
+    registry: Registry = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Embedder:
+    """A model's embedding function, which returns one vector a text for at most `batch_size` texts."""
+
+    function: Callable[[EmbedRequest[Any]], Awaitable[Sequence[Sequence[float]]]]
+    config_type: type[EmbedConfig] = EmbedConfig
+    batch_size: int = 100
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Metadata, a config type and one generation function. `define_model` makes one."""
+
+    provider: str
+    name: str
+    generate: Generate | None
+    capabilities: Capabilities
+    config_type: type[GenerationConfig]
+    label: str
+    registry: Registry
+    probe: Callable[[Model, Registry], Awaitable[Capabilities]] | None = None
+    """Asks the server for the capabilities. It runs before every turn, so it caches its answer."""
+    embedder: Embedder | None = None
+    live: Callable[..., Any] | None = None
+    """Opens a live connection."""
+
+    @property
+    def id(self) -> str:
+        """The full name, "provider/name"."""
+        return f"{self.provider}/{self.name}"
+
+    async def resolve_capabilities(self, registry: Registry | None = None) -> Capabilities:
+        """The capabilities in force: the probe's answer, overridden by those that were set explicitly."""
+        if self.probe is None:
+            return self.capabilities
+        return (await self.probe(self, registry or self.registry)).overridden_by(self.capabilities)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.id}>"

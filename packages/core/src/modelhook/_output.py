@@ -1,0 +1,91 @@
+"""Typed output: its schema, its validation, and the object so far."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import from_json
+
+from ._errors import ConfigError
+from ._validation import describe, json_schema, schema_checker
+
+
+class Output:
+    """What `output=` asks for: anything that pydantic can validate, or a JSON Schema."""
+
+    def __init__(self, wanted: Any) -> None:
+        self._adapter: TypeAdapter[Any] | None = None
+        if isinstance(wanted, Mapping):
+            self._check = schema_checker(wanted, "output=")
+            self.schema = dict(wanted)
+            return
+        try:
+            hash(wanted)
+        except TypeError:
+            self._adapter, self.schema = _read.__wrapped__(wanted)
+        else:
+            self._adapter, self.schema = _read(wanted)
+
+    def parse(self, text: str) -> Any:
+        """The value in a reply. Raises ValueError with the problem."""
+        text = _unfenced(text).rstrip().removesuffix("```")
+        if self._adapter is None:
+            data = from_json(text, allow_inf_nan=False)
+            self._check(data)
+            return data
+        try:
+            return self._adapter.validate_json(text)
+        except ValidationError as error:
+            raise ValueError(describe(error)) from None
+
+
+@lru_cache(maxsize=256)
+def _read(wanted: Any) -> tuple[TypeAdapter[Any], dict[str, Any]]:
+    try:
+        adapter = TypeAdapter[Any](wanted)
+        return adapter, json_schema(adapter)
+    except (PydanticUserError, NameError, SyntaxError, TypeError) as error:
+        reason = str(error).partition(". ")[0]
+        raise ConfigError(
+            f"output= takes a type that pydantic can validate, or a JSON Schema: {reason}"
+        ) from error
+
+
+def _unfenced(text: str) -> str:
+    """Drops the opening of a Markdown code block."""
+    text = text.lstrip()
+    return text[3:].removeprefix("json") if text.startswith("```") else text
+
+
+class PartialJson:
+    """The data in a growing JSON text.
+
+    Past a few kilobytes it is parsed again only when it has grown by 1/32, which keeps the work linear.
+    """
+
+    _EVERY_DELTA_UP_TO = 2048
+
+    def __init__(self) -> None:
+        self.value: Any = None
+        self._deltas: list[str] = []
+        self._size = 0
+        self._parsed_size = 0
+
+    def add(self, delta: str) -> Any:
+        self._deltas.append(delta)
+        self._size += len(delta)
+        if self._size <= self._EVERY_DELTA_UP_TO or self._size - self._parsed_size > self._parsed_size // 32:
+            self.catch_up()
+        return self.value
+
+    def catch_up(self) -> bool:
+        """Parses what has come since the last time, and says whether there was any."""
+        if self._parsed_size == self._size:
+            return False
+        self._parsed_size = self._size
+        self._deltas = ["".join(self._deltas)]
+        with suppress(ValueError):
+            self.value = from_json(_unfenced(self._deltas[0]), allow_partial="trailing-strings")
+        return True

@@ -1,0 +1,263 @@
+"""Models, tools and provider settings, by name."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import threading
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from importlib.metadata import EntryPoint
+from typing import Any, TypedDict, TypeVar, Unpack
+
+import pluggy
+
+from . import _plugins
+from ._capabilities import Capabilities
+from ._config import GenerationConfig
+from ._errors import ConfigError, ModelhookError, PluginError, UnknownNameError, UnsupportedError
+from ._model import Embedder, Generate, Model
+from ._names import did_you_mean
+from ._signature import as_tool
+from ._tools import ServerTool, Tool, Toolset
+
+S = TypeVar("S")
+AnyTool = Tool | ServerTool | Toolset
+
+_running_plugin: ContextVar[str | None] = ContextVar("running_plugin", default=None)
+_loading = threading.RLock()
+
+
+def _reset_lock() -> None:
+    global _loading
+    _loading = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_lock)
+
+
+class ModelOptions(TypedDict, total=False):
+    capabilities: Capabilities | None
+    config_type: type[GenerationConfig]
+    label: str
+    probe: Callable[[Model, Registry], Awaitable[Capabilities]] | None
+    embedder: Embedder | None
+    live: Callable[..., Any] | None
+
+
+class Registry:
+    """Holds models, tools and provider settings. Two registries share none of them."""
+
+    def __init__(self) -> None:
+        self._models: dict[tuple[str, str], Model] = {}
+        self._tools: dict[tuple[str, str], AnyTool] = {}
+        self._portable_tools: dict[str, AnyTool] = {}
+        self._configs: dict[str, Any] = {}
+        self._hooks: dict[str, pluggy.HookRelay] = {}
+        self._installed: dict[str, list[EntryPoint]] = {}
+
+    def define_model(
+        self, provider: str, name: str, generate: Generate | None = None, **options: Unpack[ModelOptions]
+    ) -> Model:
+        """Defines "provider/name", in place of any earlier definition."""
+        _check_name(provider, name)
+        if unknown := options.keys() - ModelOptions.__optional_keys__:
+            raise ConfigError(f"define_model has no argument {min(unknown)!r}.")
+        config_type = options.pop("config_type", GenerationConfig)
+        if not (isinstance(config_type, type) and issubclass(config_type, GenerationConfig)):
+            raise ConfigError("config_type must be a class that extends modelhook.GenerationConfig.")
+        capabilities = options.get("capabilities") or Capabilities()
+        if not isinstance(capabilities, Capabilities):
+            raise ConfigError("capabilities must be a modelhook.Capabilities.")
+        model = Model(
+            provider,
+            name,
+            generate,
+            capabilities,
+            config_type,
+            options.get("label", name),
+            self,
+            options.get("probe"),
+            options.get("embedder"),
+            options.get("live"),
+        )
+        self._models[provider, name] = model
+        return model
+
+    def define_tool(self, provider: str, tool: AnyTool | Callable[..., Any], name: str | None = None) -> None:
+        """Defines "provider/name". The name defaults to the tool's own."""
+        tool = as_tool(tool)
+        name = name or getattr(tool, "name", None) or ""
+        _check_name(provider, name)
+        self._tools[provider, name] = tool
+
+    def lookup_model(self, provider: str, name: str) -> Model:
+        """The model "provider/name", from its plugin if it is not defined yet."""
+        if model := self._models.get((provider, name)):
+            return model
+        self._load(provider)
+        with _loading:
+            if (provider, name) not in self._models and name:
+                resolved = self.call_hook(provider, "resolve_model", name=name)
+                if isinstance(resolved, Model):
+                    self._models[provider, name] = resolved
+        if model := self._models.get((provider, name)):
+            return model
+        raise self._unknown("model", provider, name, [each.id for each in self.models()])
+
+    def lookup_tool(self, name: str, model: Model | None = None) -> AnyTool:
+        """The tool "plugin/tool". A bare name is the model's own built-in tool, or else a portable one."""
+        provider, slash, bare = name.partition("/")
+        if slash:
+            if (provider, bare) not in self._tools:
+                self._load(provider)
+            if (provider, bare) not in self._tools:
+                raise self._unknown("tool", provider, bare, list(self.tools()))
+            return self._tools[provider, bare]
+        if model is not None and model.capabilities.server_tools:
+            self._load(model.provider)
+            if isinstance(own := self._tools.get((model.provider, name)), ServerTool):
+                return own
+        if name not in self._portable_tools:
+            portable = _plugins.installed(_plugins.PORTABLE_TOOLS)
+            if name not in portable:
+                raise self._no_bare_tool(name, model, list(portable))
+            self._portable_tools[name] = as_tool(_plugins.load(portable[name]))
+        return self._portable_tools[name]
+
+    def models(self) -> list[Model]:
+        """The models defined so far. No plugin is loaded."""
+        return list(self._models.values())
+
+    def tools(self) -> dict[str, AnyTool]:
+        """The tools defined so far, by full name. No plugin is loaded."""
+        return {f"{provider}/{name}": tool for (provider, name), tool in list(self._tools.items())}
+
+    async def list_models(self, provider: str) -> list[Model]:
+        """A provider's defined models, and those that it says it serves."""
+        names = self.call_hook(provider, "list_models")
+        defined = [model.name for model in self.models() if model.provider == provider]
+        if not defined and provider not in self._hooks:
+            raise self._unknown("provider", provider, "", [])
+        names = await names if inspect.isawaitable(names) else names
+        return [self.lookup_model(provider, name) for name in dict.fromkeys([*(names or ()), *defined])]
+
+    def configure(self, provider: str, config: object) -> None:
+        """Sets a provider's settings for later calls. A plugin's `init` calls this."""
+        self._configs[provider] = config
+
+    def config(self, provider: str, cls: type[S]) -> S:
+        """A provider's settings: those from `configure`, or else a new `cls()`."""
+        config = self._configs.get(provider)
+        if config is None:
+            return cls()
+        if not isinstance(config, cls):
+            raise ConfigError(f"The settings of {provider} must be its own Config, not {type(config)}.")
+        return config
+
+    def add_plugin(self, prefix: str, plugin: object) -> None:
+        """Loads a module or object with hooks, as if an entry point named `prefix` pointed at it."""
+        hooks = _plugins.hooks_of(prefix, plugin)
+        with _loading:
+            if prefix in self._hooks:
+                return
+            models, tools = dict(self._models), dict(self._tools)
+            try:
+                self._run_hook(prefix, hooks.register_models)
+                self._run_hook(prefix, hooks.register_tools)
+            except BaseException:  # a plugin that fails leaves nothing behind
+                for table in self._models, self._tools:
+                    for key in [key for key in table if key[0] == prefix]:
+                        del table[key]
+                raise
+            finally:  # the program's own definitions stand
+                self._models.update(models)
+                self._tools.update(tools)
+            self._hooks[prefix] = hooks
+
+    def call_hook(self, prefix: str, hook: str, **arguments: Any) -> Any:
+        """Calls one plugin's hook, loading the plugin first. Returns None if it is not installed."""
+        hooks = self._load(prefix)
+        return None if hooks is None else self._run_hook(prefix, getattr(hooks, hook), **arguments)
+
+    def _run_hook(self, prefix: str, hook: pluggy.HookCaller, **arguments: Any) -> Any:
+        token = _running_plugin.set(prefix)
+        try:
+            return hook(registry=self, **arguments)
+        except ModelhookError:
+            raise
+        except Exception as error:
+            raise PluginError(f"The plugin {prefix!r} failed in {hook.name}: {error!r}") from error
+        finally:
+            _running_plugin.reset(token)
+
+    def _load(self, prefix: str) -> pluggy.HookRelay | None:
+        if prefix not in self._hooks and prefix != _running_plugin.get():
+            if prefix not in self._installed:
+                self._installed = _plugins.installed(_plugins.PLUGINS)
+            if prefix in self._installed:
+                self.add_plugin(prefix, _plugins.load(self._installed[prefix]))
+        return self._hooks.get(prefix)
+
+    def _unknown(self, kind: str, provider: str, name: str, known: list[str]) -> UnknownNameError:
+        prefixes = sorted(
+            {*self._installed, *self._hooks, *(key[0] for key in [*self._models, *self._tools])}
+        )
+        full = f"{provider}/{name}" if kind != "provider" else provider
+        if provider in prefixes:
+            own = ", ".join(each for each in known if each.startswith(f"{provider}/"))
+            hint = did_you_mean(full, known) + (f" {provider} has: {own}." if own else "")
+        else:
+            hint = did_you_mean(provider, prefixes) or f" No plugin has the prefix {provider!r}."
+        return UnknownNameError(f"Unknown {kind} {full!r}.{hint} Installed: {', '.join(prefixes) or 'none'}.")
+
+    def _no_bare_tool(self, name: str, model: Model | None, portable: list[str]) -> ModelhookError:
+        if model is not None:
+            self._load(model.provider)
+        named = [each for each in self.tools() if model and each.startswith(f"{model.provider}/")]
+        return UnsupportedError(
+            f"{model.id if model else 'This model'} has no built-in tool {name!r}, and no installed package "
+            f"offers it.{did_you_mean(name, portable + named)} "
+            f"Tools by name: {', '.join(portable + named) or 'none'}. "
+            "Install a tool plugin that has it, or pass a function."
+        )
+
+
+def _check_name(provider: str, name: str) -> None:
+    if not provider or "/" in provider or not name:
+        raise ConfigError(f"Cannot define {provider!r}, {name!r}: give a prefix without a slash, and a name.")
+    if (plugin := _running_plugin.get()) not in (None, provider):
+        raise PluginError(
+            f"The plugin {plugin!r} defines {provider}/{name}, a name of the plugin {provider!r}."
+        )
+
+
+default_registry = Registry()
+
+
+def define_model(
+    provider: str,
+    name: str,
+    generate: Generate | None = None,
+    *,
+    registry: Registry | None = None,
+    **options: Unpack[ModelOptions],
+) -> Model:
+    """Defines "provider/name" from a generation function, for a program that has no plugin package."""
+    return (registry or default_registry).define_model(provider, name, generate, **options)
+
+
+def lookup_model(provider: str, name: str, *, registry: Registry | None = None) -> Model:
+    """The model "provider/name"."""
+    return (registry or default_registry).lookup_model(provider, name)
+
+
+def as_model(model: str | Model, registry: Registry | None) -> Model:
+    if isinstance(model, Model):
+        return model
+    if not isinstance(model, str) or "/" not in model:
+        installed = ", ".join(sorted(_plugins.installed(_plugins.PLUGINS))) or "none"
+        raise UnknownNameError(f'Name a model as "provider/name", not {model!r}. Installed: {installed}.')
+    provider, _, name = model.partition("/")
+    return lookup_model(provider, name, registry=registry)

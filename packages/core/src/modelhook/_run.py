@@ -1,0 +1,284 @@
+"""The loop behind every call: model turns and tool runs, until there is an answer."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from . import _history, _tracing
+from ._chain import Chain
+from ._config import GenerationConfig, as_config, check_count
+from ._deadline import Deadline
+from ._errors import InputError, ModelhookError, OutputError, TurnLimitError
+from ._events import Adjustment, Event, Usage
+from ._messages import Message, Prompt
+from ._model import Middleware, Model, Request
+from ._output import Output, PartialJson
+from ._parts import Citation, Part, Text, ToolCall
+from ._pipe import Pipe
+from ._registry import Registry, as_model
+from ._reply import Chunk, Reply
+from ._toolbox import Approve, Outcomes, Toolbox, ToolLike
+from ._turn import Served, Turn
+
+_NEW_SYSTEM = Adjustment("system_replaced", "system= took the place of the conversation's system message.")
+
+
+class Run:
+    """One call. `messages` is always a conversation that can be resumed."""
+
+    def __init__(
+        self,
+        model: str | Model,
+        prompt: Prompt | None = None,
+        output: Any = None,
+        *,
+        system: str | None = None,
+        messages: Iterable[Message] | None = None,
+        config: GenerationConfig | Mapping[str, Any] | None = None,
+        tools: Iterable[ToolLike] | None = None,
+        tool_choice: str = "auto",
+        run_tools: bool = True,
+        max_turns: int = 20,
+        output_retries: int = 2,
+        approve: Approve | None = None,
+        context: Any = None,
+        timeout: float | None = None,
+        middleware: Iterable[Middleware] = (),
+        registry: Registry | None = None,
+    ) -> None:
+        check_count("max_turns", max_turns, 1)
+        check_count("output_retries", output_retries, 0)
+        self._model = as_model(model, registry)
+        self._registry = registry or self._model.registry
+        self._config = as_config(self._model.config_type, config, self._model.id)
+        self._output = None if output is None else Output(output)
+        self._tools = tools
+        self._toolbox = Toolbox(approve, context)
+        self._tool_choice = tool_choice
+        self._run_tools = run_tools
+        self._max_turns = max_turns
+        self._output_retries = output_retries
+        self._deadline = Deadline(timeout)
+        self._chain = Chain(middleware)
+        self._adjustments: list[Adjustment] = []
+        self.messages = self._conversation(system, messages, prompt)
+        self.pipe: Pipe[Chunk] | None = None
+        self.progressed = False
+        """Whether a model turn or a tool result has been added to `messages`."""
+        self._first_new = len(self.messages)
+        self._parts: list[Part] = []
+        self._usage = Usage()
+        self._turns = 0
+        self._turn: Turn | None = None
+
+    def _conversation(
+        self, system: str | None, given: Iterable[Message] | None, prompt: Prompt | None
+    ) -> list[Message]:
+        if isinstance(given, Message | str):
+            raise InputError("messages= takes a list of Message objects.")
+        messages = _history.checked([*(given or ()), *([] if prompt is None else [Message.user(prompt)])])
+        if system:
+            first = Message.system(system)
+            if messages and messages[0].role == "system" and messages.pop(0) != first:
+                self._adjustments.append(_NEW_SYSTEM)
+            messages.insert(0, first)
+        last = messages[-1] if messages else None
+        if last is None or last.role == "system" or (last.role == "model" and not last.tool_calls):
+            raise InputError("There is nothing to answer. Give a prompt.")
+        if all(type(part) is Text and not part.text for part in last.parts):
+            raise InputError("The prompt is empty.")
+        return messages
+
+    async def finish(self) -> Reply[Any]:
+        try:
+            with _tracing.run_span(self._model, bool(self._tools)):
+                return await self._deadline.enforce(self._loop(), f"The call to {self._model.id}")
+        except ModelhookError as error:
+            error.messages = list(self.messages)
+            error.usage = self._usage
+            arrived = self._turn.message() if self._turn else None
+            error.partial = arrived if arrived and arrived.parts else None
+            raise
+
+    async def _loop(self) -> Reply[Any]:
+        toolbox = self._toolbox
+        if self._tools:
+            await toolbox.add(self._tools, self._model, self._registry)
+        toolbox.check_choice(self._tool_choice)
+        later_choice = "none" if self._tool_choice == "none" else "auto"
+        request = Request(
+            self._model,
+            tuple(self.messages),
+            self._config,
+            self._registry,
+            tuple(toolbox.declared),
+            tuple(toolbox.server_tools),
+            self._tool_choice,
+            self._output.schema if self._output else None,
+            self.pipe is not None,
+            self._deadline.at,
+        )
+        if calls := _history.open_calls(self.messages):
+            self._check_resumable(calls)
+            await self._answer(calls)
+            request = request.replace(messages=tuple(self.messages), tool_choice=later_choice)
+
+        tool_turns = rejections = 0
+        restart = False
+        while True:
+            turn = await self._ask(request, restart)
+            message, ending = turn.message(), turn.finish
+            restart = False
+            value = None
+            if calls := message.tool_calls:
+                self._keep(message)
+                tool_turns += 1
+                ours = [call for call in calls if toolbox.runs_here(call, self._run_tools)]
+                if len(ours) == len(calls) and tool_turns >= self._max_turns:
+                    raise TurnLimitError(
+                        f"{self._model.id} was still calling tools after {tool_turns} turns. Raise max_turns."
+                    )
+                await self._answer(ours)
+                if len(ours) == len(calls):
+                    request = request.replace(messages=tuple(self.messages), tool_choice=later_choice)
+                    continue
+            elif self._output is None:
+                self._keep(message)
+            elif ending.reason == "length":
+                raise OutputError(
+                    f"{self._model.id} reached the length limit before the output was complete. "
+                    "Raise max_output_tokens.",
+                    reason="length",
+                )
+            elif isinstance(ending, Served) and ending.unformatted:
+                self._keep(message)
+                schema = json.dumps(self._output.schema, ensure_ascii=False)
+                self.messages.append(
+                    Message.user(f"Give that answer as JSON that follows this schema: {schema}")
+                )
+                request = request.replace(
+                    messages=tuple(self.messages), tools=(), server_tools=(), tool_choice="auto"
+                )
+                continue
+            else:
+                try:
+                    value = self._output.parse(message.text)
+                except ValueError as problem:
+                    rejections += 1
+                    if rejections > self._output_retries:
+                        raise OutputError(
+                            f"{self._model.id} gave no valid output in {rejections} attempts: {problem}"
+                        ) from None
+                    request = request.replace(messages=self._asking_again(turn, problem))
+                    restart = True
+                    continue
+                self._keep(message)
+            return self._reply(turn, message, value)
+
+    def _check_resumable(self, calls: Sequence[ToolCall]) -> None:
+        for call in calls:
+            if not self._toolbox.by_name or not self._toolbox.runs_here(call, self._run_tools):
+                raise InputError(
+                    f"The call to {call.name} has no result. Answer it with Message.tool(call.result(...)), "
+                    "or pass its function in tools= to have it run."
+                )
+
+    def _asking_again(self, rejected: Turn, problem: ValueError) -> tuple[Message, ...]:
+        complaint = f"That reply was not valid: {problem}. Answer again with only the corrected JSON."
+        ending = rejected.finish
+        if isinstance(ending, Served) and ending.capabilities and not ending.capabilities.multiturn:
+            *earlier, last = self.messages
+            note = f"\n\nYou replied: {rejected.message().text}\n{complaint}"
+            return (*earlier, Message.user(last.parts, note) if last.role == "user" else last)
+        return (*self.messages, rejected.message(), Message.user(complaint))
+
+    async def _ask(self, request: Request, restart: bool) -> Turn:
+        """One model turn."""
+        self._turns += 1
+        turn = self._turn = Turn()
+        pipe = self.pipe
+        partial = PartialJson() if pipe and self._output else None
+        try:
+            if pipe and restart:
+                pipe.put(Chunk(turn=self._turns, restart=True))
+            async for event in self._chain.open(request):
+                turn.add(event)
+                if pipe and (chunk := self._chunk(event, partial)) and pipe.put(chunk):
+                    await pipe.drained()
+        finally:
+            self._usage += turn.usage
+            await self._chain.close()
+        if pipe and partial and partial.catch_up() and partial.value is not None:
+            pipe.put(Chunk(turn=self._turns, partial=partial.value))
+        self._adjustments += turn.adjustments
+        return turn
+
+    def _chunk(self, event: Event, partial: PartialJson | None) -> Chunk | None:
+        if isinstance(event, str | Text):
+            text = event if isinstance(event, str) else event.text
+            return Chunk(text, self._turns, None, partial.add(text) if partial else None) if text else None
+        if isinstance(event, Part | Citation):
+            shown = event if isinstance(event, Citation) else self._toolbox.shown(event)
+            return Chunk("", self._turns, shown, partial.value if partial else None)
+        return None
+
+    def _keep(self, message: Message) -> None:
+        self.messages.append(message)
+        self._parts += map(self._toolbox.shown, message.parts)
+        self._turn = None
+        self.progressed = True
+
+    async def _answer(self, calls: Sequence[ToolCall]) -> None:
+        if self.pipe:
+            await self.pipe.drained()  # a reader who leaves on seeing a call does not have it run
+        outcomes = Outcomes()
+        try:
+            await self._toolbox.run(calls, tuple(self.messages), outcomes)
+        finally:
+            if results := [outcomes.results[call.id] for call in calls if call.id in outcomes.results]:
+                _history.add_results(
+                    self.messages, Message("tool", tuple(results), tuple(outcomes.citations))
+                )
+                self.progressed = True
+                shown = [self._toolbox.shown(result) for result in results]
+                self._parts += shown
+                if self.pipe:
+                    for part in [*shown, *outcomes.citations]:
+                        self.pipe.put(Chunk(turn=max(self._turns, 1), part=part))
+        if self.pipe:
+            await self.pipe.drained()
+
+    def _reply(self, turn: Turn, message: Message, output: Any) -> Reply[Any]:
+        ending = turn.finish
+        calls = _history.open_calls(self.messages)
+        return Reply(
+            text=message.text,
+            output=output,
+            finish_reason="tool_calls" if calls else ending.reason,
+            usage=self._usage,
+            model=(ending.model if isinstance(ending, Served) and ending.model else self._model).id,
+            tool_calls=calls,
+            citations=self._citations(message),
+            adjustments=list(dict.fromkeys(self._adjustments)),
+            media=message.media,
+            raw_finish_reason=ending.raw,
+            parts=self._parts,
+            messages=list(self.messages),
+        )
+
+    def _citations(self, last: Message) -> list[Citation]:
+        """The last turn's citations, then the other sources found since the prompt, without spans."""
+        start = self._first_new
+        while start and self.messages[start - 1].role != "user":  # a resumed run keeps what it had found
+            start -= 1
+        earlier = [
+            each for message in self.messages[start:] if message is not last for each in message.citations
+        ]
+        if not earlier:
+            return list(last.citations)
+        cited = {replace(each, start=None, end=None) for each in last.citations}
+        sources = dict.fromkeys(replace(each, start=None, end=None) for each in earlier)
+        return [*last.citations, *(source for source in sources if source not in cited)]

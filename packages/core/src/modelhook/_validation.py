@@ -1,0 +1,76 @@
+"""Validation against Python types and JSON Schemas, with errors that a person or a model can act on."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+
+from ._errors import ConfigError
+
+_MOST_PROBLEMS = 5
+
+
+def describe(error: ValidationError) -> str:
+    """The problems on one line, without the values, which may be private."""
+    problems = error.errors(include_url=False, include_input=False)[:_MOST_PROBLEMS]
+    return "; ".join(_located(problem["loc"], problem["msg"]) for problem in problems)
+
+
+def _located(path: Any, message: str) -> str:
+    return f"{'.'.join(map(str, path))}: {message}" if path else message
+
+
+class _WithoutFieldTitles(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False  # a title that repeats the field's name only costs tokens
+
+
+def json_schema(adapter: TypeAdapter[Any]) -> dict[str, Any]:
+    """The type's schema. A recursive type's root is spelt out, since providers want its `type` there."""
+    schema = adapter.json_schema(schema_generator=_WithoutFieldTitles)
+    if reference := schema.pop("$ref", None):
+        schema.update(schema["$defs"][reference.rpartition("/")[2]])
+    return schema
+
+
+def schema_checker(schema: Mapping[str, Any], owner: str) -> Callable[[Any], None]:
+    """A function that raises ValueError for data outside the schema."""
+    try:
+        text = json.dumps(dict(schema))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ConfigError(f"The JSON Schema of {owner} is not JSON data: {error}") from None
+    return _checker(text, owner)
+
+
+@lru_cache(maxsize=1024)
+def _checker(text: str, owner: str) -> Callable[[Any], None]:
+    import jsonschema
+    import referencing.exceptions
+
+    schema = json.loads(text)
+    cls = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+    try:
+        cls.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise ConfigError(
+            f"The JSON Schema of {owner} is wrong: {_located(error.path, error.message)}"
+        ) from None
+    except RecursionError:
+        raise ConfigError(f"The JSON Schema of {owner} is nested too deeply.") from None
+    validator = cls(schema, registry=referencing.Registry())  # an empty registry fetches no remote $ref
+
+    def check(data: Any) -> None:
+        try:
+            problems = list(islice(validator.iter_errors(data), _MOST_PROBLEMS))
+        except referencing.exceptions.Unresolvable as error:
+            raise ConfigError(f"The JSON Schema of {owner} refers to {error.ref}, which it lacks.") from None
+        except RecursionError:
+            raise ValueError("the data is nested too deeply") from None
+        if problems:
+            raise ValueError("; ".join(_located(each.path, each.message[-300:]) for each in problems))
+
+    return check

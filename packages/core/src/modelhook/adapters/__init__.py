@@ -1,0 +1,9 @@
+"""Wrappers for a generation function, each giving it a capability that the model lacks.
+
+Declare the capability too: `define_model(..., with_system_role(generate), capabilities=...)`.
+"""
+
+from .._call import events_of
+from ._prompted import with_output_schema, with_system_role
+
+__all__ = ["events_of", "with_output_schema", "with_system_role"]

@@ -1,0 +1,13 @@
+"""JSON over HTTP for plugins, with pooling, proxies, limits and typed errors.
+
+    async with http.request(url, body, headers={"authorization": f"Bearer {key}"}, secret=key) as response:
+        async for event in response.events():
+            ...
+
+Retries and the call's deadline belong to the core, so a plugin needs neither.
+"""
+
+from ._request import Response, merge, request
+from ._status import status_error
+
+__all__ = ["Response", "merge", "request", "status_error"]

@@ -1,0 +1,66 @@
+"""Helps a plugin fit JSON Schemas to what its provider takes. The schema given is never changed."""
+
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import Any, TypeVar
+
+from pydantic_core import from_json, to_json
+
+from ._errors import ConfigError
+
+__all__ = ["cached", "transform"]
+
+Schema = dict[str, Any]
+T = TypeVar("T")
+
+_HOLDS_MAP = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+_HOLDS_SCHEMAS = {
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
+    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
+}
+
+
+def transform(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
+    """Applies `change` to a copy of each subschema, innermost first.
+
+    Property names, defaults and enum values are data, and are never mistaken for keywords.
+    """
+
+    def visit(node: Any) -> Any:
+        if isinstance(node, list):
+            return [visit(each) for each in node]
+        if not isinstance(node, dict):
+            return node
+        copy = dict(node)
+        for keyword, value in node.items():
+            if keyword in _HOLDS_SCHEMAS:
+                copy[keyword] = visit(value)
+            elif keyword in _HOLDS_MAP and isinstance(value, dict):
+                copy[keyword] = {name: visit(each) for name, each in value.items()}
+        return change(copy)
+
+    changed: Schema = visit(schema)
+    return changed
+
+
+def cached(convert: Callable[[Schema], T]) -> Callable[[Schema], T]:
+    """Decorates a conversion so that it runs once for each distinct schema. Do not change what it returns."""
+
+    @lru_cache(maxsize=2048)
+    def by_text(text: bytes) -> T:
+        try:
+            schema = from_json(text)
+        except ValueError:
+            raise ConfigError("A JSON Schema is nested more than 200 levels deep.") from None
+        return convert(schema)
+
+    @wraps(convert)
+    def by_schema(schema: Schema) -> T:
+        try:
+            text = to_json(schema)
+        except ValueError as error:
+            raise ConfigError(f"A JSON Schema is not JSON data, or is nested too deeply: {error}") from None
+        return by_text(text)
+
+    return by_schema

@@ -1,0 +1,85 @@
+import asyncio
+
+import pytest
+
+import modelhook
+from modelhook import Fallback, NetworkError, ProviderError, RateLimit, RateLimitError, Retry, ToolCall, Usage
+from modelhook_mock import scripted
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    waited, sleep = [], asyncio.sleep
+
+    async def record(seconds):
+        waited.append(seconds)
+        await sleep(0)
+
+    monkeypatch.setattr(asyncio, "sleep", record)
+    return waited
+
+
+def test_retry_waits_as_the_server_asks_and_repeats_no_tool(call, waits):
+    ran = []
+    model = scripted(
+        ToolCall("f"), [Usage(1, 0), RateLimitError("slow", retry_after=53)], ["ok", Usage(1, 1)]
+    )
+    reply = call(model, "go", tools=[modelhook.Tool("f", function=lambda: ran.append(1))])
+    assert (reply.text, reply.usage, ran, sum(waits)) == ("ok", Usage(2, 1), [1], 53)
+
+
+@pytest.mark.parametrize(("delay", "timeout"), [(3600, None), (30, 10)])
+def test_retry_gives_up_at_once_on_a_wait_that_is_too_long(waits, delay, timeout):
+    with pytest.raises(RateLimitError):
+        modelhook.generate(scripted(RateLimitError("slow", retry_after=delay)), "go", timeout=timeout)
+    assert waits == []
+
+
+def test_retry_is_bounded(waits):
+    model = scripted(*[NetworkError("reset")] * 9)
+    with pytest.raises(NetworkError):
+        modelhook.generate(model, "go")
+    assert len(model.requests) == 4
+
+
+@pytest.mark.parametrize("middleware", [[], [Retry(attempts=1), Fallback("mock/echo")]])
+def test_text_is_never_delivered_twice(waits, middleware):
+    turns = ["half", NetworkError("reset")], "go"
+    assert modelhook.generate(scripted(*turns), "go", middleware=middleware).text == "go"
+    seen = []
+    with pytest.raises(NetworkError):
+        seen.extend(each.text for each in modelhook.stream(scripted(*turns), "go", middleware=middleware))
+    assert seen == ["half"]
+
+
+def test_fallback_says_who_answered_and_passes_the_options_on(call):
+    second = scripted("ok", name="second")
+    reply = call(scripted(ProviderError("down")), "go", config={"seed": 1}, middleware=[Fallback(second)])
+    assert (reply.model, second.requests[0].config.seed) == ("mock/second", 1)
+    assert [each.kind for each in reply.adjustments] == ["fallback"]
+
+
+def test_fallback_covers_a_failed_probe():
+    async def probe(model, registry):
+        raise ProviderError("down")
+
+    model = modelhook.Registry().define_model("a", "b", scripted().generate, probe=probe)
+    assert modelhook.generate(model, "go", middleware=[Fallback("mock/echo")]).text == "go"
+
+
+def test_fallback_skips_a_model_that_cannot_serve_and_raises_the_first_error():
+    unable = scripted(capabilities=modelhook.Capabilities())
+    with pytest.raises(ProviderError, match="down") as caught:
+        modelhook.generate(scripted(ProviderError("down")), "go", system="S", middleware=[Fallback(unable)])
+    assert "system_role" in caught.value.__notes__[0]
+
+
+def test_a_blocked_prompt_does_not_fall_back():
+    with pytest.raises(modelhook.BlockedError):
+        modelhook.generate(scripted(modelhook.BlockedError("no")), "go", middleware=[Fallback("mock/echo")])
+
+
+def test_a_rate_limit_counts_retries(waits):
+    model = scripted(RateLimitError("slow", retry_after=0), "ok")
+    modelhook.generate(model, "go", middleware=[RateLimit(1, 1000)])
+    assert [round(each, -2) for each in waits] == [0, 0, 1000]

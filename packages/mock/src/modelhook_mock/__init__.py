@@ -1,0 +1,13 @@
+"""Models for tests: `mock/echo`, and scripted models that keep the requests they got."""
+
+import modelhook
+
+from ._provider import Config, GenerationConfig, define_model, init, model
+from ._scripted import Scripted, scripted
+
+__all__ = ["Config", "GenerationConfig", "Scripted", "define_model", "init", "model", "scripted"]
+
+
+@modelhook.hookimpl
+def register_models(registry: modelhook.Registry) -> None:
+    define_model("echo", registry=registry)

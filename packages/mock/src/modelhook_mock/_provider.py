@@ -1,0 +1,76 @@
+"""The echo model, and the five names that every provider exports."""
+
+import asyncio
+import hashlib
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+import modelhook
+from modelhook import Capabilities, Event, Finish, Model, Registry, Usage
+
+EVERYTHING = Capabilities(**dict.fromkeys(Capabilities.model_fields, True))
+
+
+@dataclass(frozen=True)
+class Config:
+    delay: float = 0
+    """Seconds before each chunk of an echo."""
+
+
+class GenerationConfig(modelhook.GenerationConfig):
+    """The common options. For an echo, a token is a word."""
+
+
+def init(config: Config, *, registry: Registry | None = None) -> None:
+    (registry or modelhook.default_registry).configure("mock", config)
+
+
+def model(name: str, *, registry: Registry | None = None) -> Model:
+    return modelhook.lookup_model("mock", name, registry=registry)
+
+
+def define_model(
+    name: str, capabilities: Capabilities | None = None, *, registry: Registry | None = None
+) -> Model:
+    """Defines an echo model. It takes any conversation, except for what `capabilities` turns off."""
+    can = EVERYTHING.overridden_by(Capabilities(tool_choice=False, server_tools=False, live=False))
+    return modelhook.define_model(
+        "mock",
+        name,
+        _echo,
+        capabilities=can.overridden_by(capabilities),
+        config_type=GenerationConfig,
+        embedder=modelhook.Embedder(_embed),
+        label="Repeats the last message",
+        registry=registry,
+    )
+
+
+def words(text: str) -> list[str]:
+    """Pieces that join to `text`."""
+    return re.findall(r"\S+\s*|\s+", text)
+
+
+async def _echo(request: modelhook.Request) -> AsyncIterator[Event]:
+    last, config = request.messages[-1], request.config
+    text = last.text or "\n".join(result.text for result in last.tool_results)
+    stops = [text.find(stop) for stop in config.stop_sequences or () if stop in text]
+    pieces = words(text[: min(stops, default=None)])
+    kept = pieces[: config.max_output_tokens]
+    delay = request.registry.config("mock", Config).delay
+    for piece in kept:
+        if delay:
+            await asyncio.sleep(delay)
+        yield piece
+    for media in last.media:
+        yield media
+    yield Usage(sum(len(message.text.split()) for message in request.messages), len(kept))
+    yield Finish("length" if len(kept) < len(pieces) else "stop")
+
+
+async def _embed(request: modelhook.EmbedRequest) -> list[list[float]]:
+    """Vectors that depend only on the text, and mean nothing."""
+    size = request.config.dimensions or 8
+    digests = (hashlib.shake_128(text.encode(errors="replace")).digest(size) for text in request.texts)
+    return [[byte / 127.5 - 1 for byte in digest] for digest in digests]
