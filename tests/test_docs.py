@@ -1,0 +1,70 @@
+"""Runs the code blocks of each page, in order, in one namespace and an empty folder.
+
+- A `python` block is executed, and may use `await`. An `sh` block runs in bash.
+- A block with `title="path"` is written to that path instead.
+- `<!-- setup ... -->` holds Python that readers do not see. `fixture("gemini")` there gets a pytest fixture.
+- `<!-- elsewhere: why -->` before a block leaves it to the test or workflow that it names.
+- "qwen3" stands for the small test model, on the real Ollama.
+"""
+
+import ast
+import asyncio
+import inspect
+import re
+import shutil
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("packages/*/README.md")])
+BLOCK = re.compile(
+    r"^<!-- setup\s(?P<setup>.*?)-->"
+    r"|^(?P<elsewhere><!-- elsewhere: [^\n]*-->\n)?(?P<fence>`{3,})(?P<language>\w*)"
+    r'(?: title="(?P<title>[^"]+)")?\n(?P<code>.*?)^(?P=fence)$',
+    re.DOTALL | re.MULTILINE,
+)
+
+
+def blocks(page):
+    found = BLOCK.finditer(page.read_text(encoding="utf-8"))
+    runs = ("python", "sh")
+    return [
+        each
+        for each in found
+        if each["setup"] or each["title"] or (each["language"] in runs and not each["elsewhere"])
+    ]
+
+
+@pytest.mark.parametrize(
+    "page", list(filter(blocks, PAGES)), ids=lambda page: page.relative_to(ROOT).as_posix()
+)
+def test_every_block_runs(page, request, tmp_path, monkeypatch):
+    module = types.ModuleType("page")
+    module.fixture = request.getfixturevalue
+    monkeypatch.setitem(sys.modules, "page", module)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys.modules["modelhook"].default_registry, "_configs", {})
+    for block in blocks(page):
+        code = block["setup"] or block["code"]
+        if "qwen3" in code or "all-minilm" in code:
+            request.getfixturevalue("real_ollama")
+            code = code.replace("qwen3", "smol360")
+        if block["title"]:
+            Path(block["title"]).parent.mkdir(parents=True, exist_ok=True)
+            Path(block["title"]).write_text(code, encoding="utf-8")
+        elif block["language"] == "sh":
+            if sys.platform == "win32":
+                pytest.skip("The page has shell commands for bash.")
+            done = subprocess.run(
+                [shutil.which("bash"), "-eo", "pipefail", "-c", code], stdin=subprocess.DEVNULL, timeout=300
+            )
+            assert done.returncode == 0, code
+        else:
+            line = block.string.count("\n", 0, block.start("setup" if block["setup"] else "code"))
+            compiled = compile("\n" * line + code, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+            if inspect.iscoroutine(pending := eval(compiled, vars(module))):
+                asyncio.run(pending)
