@@ -1,0 +1,9 @@
+"""A strict stand-in for the Gemini REST API, on loopback, with scripted replies."""
+
+from .replies import Turn, call, server_tool
+from .service import StandIn
+from .storage import Indexing
+from .vectors import embedding
+from .wire import Raw, Request
+
+__all__ = ["Indexing", "Raw", "Request", "StandIn", "Turn", "call", "embedding", "server_tool"]
