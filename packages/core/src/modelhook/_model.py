@@ -101,3 +101,6 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.id}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.registry._reduce_model(self)

@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from dataclasses import replace
 from importlib.metadata import EntryPoint
 from typing import Any, TypedDict, TypeVar, Unpack
 
@@ -56,6 +57,8 @@ class Registry:
         self._configs: dict[str, Any] = {}
         self._hooks: dict[str, pluggy.HookRelay] = {}
         self._installed: dict[str, list[EntryPoint]] = {}
+        self._own_models: dict[tuple[str, str], Model] = {}  # the program's, as against a plugin's
+        self._own_tools: dict[tuple[str, str], AnyTool] = {}
 
     def define_model(
         self, provider: str, name: str, generate: Generate | None = None, **options: Unpack[ModelOptions]
@@ -83,6 +86,8 @@ class Registry:
             options.get("live"),
         )
         self._models[provider, name] = model
+        if _running_plugin.get() is None:
+            self._own_models[provider, name] = model
         return model
 
     def define_tool(self, provider: str, tool: AnyTool | Callable[..., Any], name: str | None = None) -> None:
@@ -91,6 +96,8 @@ class Registry:
         name = name or getattr(tool, "name", None) or ""
         _check_name(provider, name)
         self._tools[provider, name] = tool
+        if _running_plugin.get() is None:
+            self._own_tools[provider, name] = tool
 
     def lookup_model(self, provider: str, name: str) -> Model:
         """The model "provider/name", from its plugin if it is not defined yet."""
@@ -162,7 +169,6 @@ class Registry:
         with _loading:
             if prefix in self._hooks:
                 return
-            models, tools = dict(self._models), dict(self._tools)
             try:
                 self._run_hook(prefix, hooks.register_models)
                 self._run_hook(prefix, hooks.register_tools)
@@ -172,8 +178,8 @@ class Registry:
                         del table[key]
                 raise
             finally:  # the program's own definitions stand
-                self._models.update(models)
-                self._tools.update(tools)
+                self._models.update(self._own_models)
+                self._tools.update(self._own_tools)
             self._hooks[prefix] = hooks
 
     def call_hook(self, prefix: str, hook: str, **arguments: Any) -> Any:
@@ -191,6 +197,21 @@ class Registry:
             raise PluginError(f"The plugin {prefix!r} failed in {hook.name}: {error!r}") from error
         finally:
             _running_plugin.reset(token)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the settings and the program's own definitions. Plugins load again by name."""
+        return _restore_registry, (self._configs, list(self._own_models.values()), self._own_tools)
+
+    def _reduce_model(self, model: Model) -> tuple[Any, ...]:
+        """A model takes along the settings of its own provider, and no other's."""
+        key = model.provider, model.name
+        config = self._configs.get(model.provider)
+        registry = None if config is None and self is default_registry else Registry()
+        if registry is not None and config is not None:
+            registry.configure(model.provider, config)
+        by_name = self._models.get(key) is model and key not in self._own_models
+        fields = {name: value for name, value in vars(model).items() if name != "registry"}
+        return _restore_model, (registry, key, None if by_name else type(model), None if by_name else fields)
 
     def _load(self, prefix: str) -> pluggy.HookRelay | None:
         if prefix not in self._hooks and prefix != _running_plugin.get():
@@ -234,6 +255,24 @@ def _check_name(provider: str, name: str) -> None:
 
 
 default_registry = Registry()
+
+
+def _restore_registry(
+    configs: dict[str, Any], models: list[Model], tools: dict[tuple[str, str], AnyTool]
+) -> Registry:
+    registry = Registry()
+    registry._configs = dict(configs)
+    registry._own_models = {(each.provider, each.name): replace(each, registry=registry) for each in models}
+    registry._own_tools = dict(tools)
+    registry._models, registry._tools = dict(registry._own_models), dict(tools)
+    return registry
+
+
+def _restore_model(
+    registry: Registry | None, key: tuple[str, str], cls: type[Model] | None, fields: Any
+) -> Model:
+    registry = registry or default_registry
+    return registry.lookup_model(*key) if cls is None else cls(**fields, registry=registry)
 
 
 def define_model(
