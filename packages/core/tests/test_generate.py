@@ -303,3 +303,12 @@ def test_embed_batches_in_order_and_retries_a_batch():
     assert sizes == [2, 2, 2, 1]
     with pytest.raises(modelhook.InputError, match="list"):
         modelhook.embed(model, "one")
+
+
+def test_chat_reports_each_step_before_the_next_begins():
+    saved, seen_by_tool = [], []
+    tool = modelhook.Tool("peek", function=lambda: seen_by_tool.append(saved[-1][-1].tool_results[0].content))
+    chat = modelhook.Chat(scripted(ToolCall("peek"), "done"), tools=[tool], on_change=saved.append)
+    chat.send("go")
+    assert "may have taken effect" in seen_by_tool[0]
+    assert saved[-1] == chat.messages

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Unpack
 
 from . import _history
@@ -20,15 +21,24 @@ class Chat:
     """Keeps `messages` from one call to the next. Options given here hold unless a call overrides them.
 
     A call that fails keeps its finished turns and tool results, and `send()` with no prompt resumes it.
-    With `keep`, only the system message and that many earlier exchanges are kept.
+    With `keep`, only the system message and that many earlier exchanges are kept. `on_change` gets a
+    conversation that can be resumed after each model turn and tool result, to save it against a crash.
     """
 
-    def __init__(self, model: str | Model, *, keep: int | None = None, **options: Unpack[Options]) -> None:
+    def __init__(
+        self,
+        model: str | Model,
+        *,
+        keep: int | None = None,
+        on_change: Callable[[list[Message]], None] | None = None,
+        **options: Unpack[Options],
+    ) -> None:
         if keep is not None:
             check_count("keep", keep, 0)
         self.model = model
         self.messages = _history.checked(options.pop("messages", None) or ())
         self._keep = keep
+        self._on_change = on_change
         self._options = options
 
     def send(
@@ -90,7 +100,9 @@ class Chat:
             if self._keep is not None:
                 messages = _last_exchanges(messages, self._keep)
         merged: Options = {**self._options, **options, "messages": messages}
-        return Run(self.model, prompt, output, **merged)
+        run = Run(self.model, prompt, output, **merged)
+        run.on_change = self._on_change
+        return run
 
     def _end(self, before: list[Message], run: Run) -> None:
         if not run.progressed:

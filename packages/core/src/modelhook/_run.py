@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -66,6 +66,7 @@ class Run:
         self._adjustments: list[Adjustment] = []
         self.messages = self._conversation(system, messages, prompt)
         self.pipe: Pipe[Chunk] | None = None
+        self.on_change: Callable[[list[Message]], None] | None = None
         self.progressed = False
         """Whether a model turn or a tool result has been added to `messages`."""
         self._first_new = len(self.messages)
@@ -230,24 +231,31 @@ class Run:
         self._parts += map(self._toolbox.shown, message.parts)
         self._turn = None
         self.progressed = True
+        self._report()
+
+    def _report(self, unfinished: Outcomes | None = None) -> None:
+        if self.on_change is not None:
+            so_far = list(self.messages)
+            if unfinished is not None:
+                _history.add_results(so_far, unfinished.message())
+            self.on_change(so_far)
 
     async def _answer(self, calls: Sequence[ToolCall]) -> None:
         if self.pipe:
             await self.pipe.drained()  # a reader who leaves on seeing a call does not have it run
-        outcomes = Outcomes()
+        outcomes = Outcomes(on_result=self._report)
         try:
             await self._toolbox.run(calls, tuple(self.messages), outcomes)
         finally:
             if results := [outcomes.results[call.id] for call in calls if call.id in outcomes.results]:
-                _history.add_results(
-                    self.messages, Message("tool", tuple(results), tuple(outcomes.citations))
-                )
+                _history.add_results(self.messages, outcomes.message())
                 self.progressed = True
                 shown = [self._toolbox.shown(result) for result in results]
                 self._parts += shown
                 if self.pipe:
                     for part in [*shown, *outcomes.citations]:
                         self.pipe.put(Chunk(turn=max(self._turns, 1), part=part))
+            self._report()
         if self.pipe:
             await self.pipe.drained()
 

@@ -29,6 +29,10 @@ class Outcomes:
 
     results: dict[str, ToolResult] = field(default_factory=dict)
     citations: list[Citation] = field(default_factory=list)
+    on_result: Callable[[Outcomes], None] | None = None
+
+    def message(self) -> Message:
+        return Message("tool", tuple(self.results.values()), tuple(self.citations))
 
 
 class Toolbox:
@@ -195,6 +199,8 @@ class _Job:
             result = replace(result, approved=self.approved)
         self.outcomes.results[self.call.id] = result
         self.outcomes.citations += output.citations
+        if self.outcomes.on_result is not None:
+            self.outcomes.on_result(self.outcomes)
 
 
 def _as_output(value: Any) -> ToolOutput:
