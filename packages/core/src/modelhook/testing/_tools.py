@@ -1,0 +1,50 @@
+"""The checks of a tool."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+import pytest
+
+from .._capabilities import Capabilities
+from .._events import Event
+from .._generate import agenerate
+from .._model import Request
+from .._parts import ToolCall
+from .._registry import Registry, default_registry
+from .._tools import Tool
+from ._check import check, require
+
+
+class ToolConformance:
+    """Subclass it as `Test...`, and set `tool` and `arguments`."""
+
+    tool: str
+    """The name that callers put in `tools=`."""
+    arguments: Mapping[str, Any] = {}
+    """Arguments with which the tool succeeds."""
+
+    @check("Give the function a docstring, and each parameter a type and a line under `Args:`.")
+    def test_description(self) -> None:
+        tool = self._find()
+        require(tool.description, f"{tool.name} has no description for the model.")
+        for name, schema in tool.parameters.get("properties", {}).items():
+            require(schema.get("description"), f"The parameter {name} has no description for the model.")
+
+    @check("Return JSON data, Media or a ToolOutput, and keep nothing that is tied to one event loop.")
+    def test_call(self) -> None:
+        call = ToolCall(self._find().name, dict(self.arguments))
+
+        async def caller(request: Request) -> AsyncIterator[Event]:
+            yield call if len(request.messages) == 1 else "Done."
+
+        can = Capabilities(multiturn=True, tools=True, tool_media=True)
+        model = Registry().define_model("conformance", "caller", caller, capabilities=can)
+        for _ in range(2):
+            reply = asyncio.run(agenerate(model, "Go.", tools=[self._find()], approve=lambda _: True))
+            [result] = reply.messages[2].tool_results
+            require(not result.is_error, f"With these arguments, the model is told: {result.text}")
+
+    def _find(self) -> Tool:
+        tool = default_registry.lookup_tool(self.tool)
+        return tool if isinstance(tool, Tool) else pytest.skip(f"{self.tool} is not a single function.")
