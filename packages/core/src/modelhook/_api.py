@@ -32,7 +32,7 @@ from ._events import Adjustment, Event, Finish, Usage
 from ._generate import Options, agenerate, astream, generate, stream
 from ._messages import Message
 from ._middleware import Fallback, RateLimit, Retry
-from ._model import Embedder, EmbedRequest, Handler, Model, Request
+from ._model import Embedder, EmbedRequest, Handler, Model, Request, intercept
 from ._parts import (
     Citation,
     Media,
@@ -125,6 +125,7 @@ __all__ = [
     "embed",
     "generate",
     "hookimpl",
+    "intercept",
     "load_messages",
     "lookup_model",
     "run_sync",

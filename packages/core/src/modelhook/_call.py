@@ -8,7 +8,7 @@ from typing import Any
 from ._admit import admit
 from ._errors import MalformedReplyError, ModelhookError, PluginError, ReplyError, UnsupportedError
 from ._events import Event, Finish, Usage
-from ._model import Generate, Request
+from ._model import Generate, Request, intercepted
 from ._parts import Media, ServerToolResult, Text, ToolCall, ToolResult
 from ._sync import iterate_in_thread
 from ._turn import Served
@@ -28,7 +28,8 @@ def events_of(generate: Generate, request: Request[Any]) -> AsyncGenerator[Event
 
 async def call_model(request: Request) -> AsyncGenerator[Event, None]:
     model = request.model
-    if model.generate is None:
+    generate = intercepted(model).generate
+    if generate is None:
         raise UnsupportedError(f"{model.id} does not generate replies.")
     answered = False
     calls: dict[str, ToolCall] = {}
@@ -39,7 +40,7 @@ async def call_model(request: Request) -> AsyncGenerator[Event, None]:
         admitted, notes = admit(request, can)
         for note in notes:
             yield note
-        events = events_of(model.generate, admitted)
+        events = events_of(generate, admitted)
         try:
             async for event in events:
                 if isinstance(event, str):

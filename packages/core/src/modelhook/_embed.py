@@ -10,7 +10,7 @@ from ._config import EmbedConfig, as_config
 from ._deadline import Deadline
 from ._errors import InputError, MalformedReplyError, ModelhookError, PluginError, UnsupportedError
 from ._middleware import Retry
-from ._model import Embedder, EmbedRequest, Model
+from ._model import Embedder, EmbedRequest, Model, intercepted
 from ._registry import Registry, as_model
 from ._sync import run_sync
 
@@ -38,7 +38,7 @@ async def aembed(
 ) -> list[list[float]]:
     """One vector for each text, in order. Any number of texts is sent in batches, each retried by itself."""
     found = as_model(model, registry)
-    embedder = found.embedder
+    embedder = intercepted(found).embedder
     if embedder is None:
         raise UnsupportedError(f"{found.id} does not embed text.")
     if isinstance(texts, str):

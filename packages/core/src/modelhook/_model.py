@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic
 
@@ -95,12 +96,32 @@ class Model:
 
     async def resolve_capabilities(self, registry: Registry | None = None) -> Capabilities:
         """The capabilities in force: the probe's answer, overridden by those that were set explicitly."""
-        if self.probe is None:
+        probe = intercepted(self).probe
+        if probe is None:
             return self.capabilities
-        return (await self.probe(self, registry or self.registry)).overridden_by(self.capabilities)
+        return (await probe(self, registry or self.registry)).overridden_by(self.capabilities)
 
     def __repr__(self) -> str:
         return f"<Model {self.id}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.registry._reduce_model(self)
+
+
+_interceptors: list[Callable[[Model], Model]] = []
+
+
+@contextmanager
+def intercept(wrap: Callable[[Model], Model]) -> Iterator[None]:
+    """For tests: inside the block, any model in any thread runs the functions of `wrap(model)`."""
+    _interceptors.append(wrap)
+    try:
+        yield
+    finally:
+        _interceptors.remove(wrap)
+
+
+def intercepted(model: Model) -> Model:
+    for wrap in _interceptors:
+        model = wrap(model)
+    return model

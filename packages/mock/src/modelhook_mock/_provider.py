@@ -65,7 +65,9 @@ async def _echo(request: modelhook.Request) -> AsyncIterator[Event]:
         yield piece
     for media in last.media:
         yield media
-    yield Usage(sum(len(message.text.split()) for message in request.messages), len(kept))
+    yield Usage(
+        sum(len(message.text.split()) for message in request.messages) + len(request.tools), len(kept)
+    )
     yield Finish("length" if len(kept) < len(pieces) else "stop")
 
 
