@@ -181,7 +181,7 @@ class Run:
 
     def _check_resumable(self, calls: Sequence[ToolCall]) -> None:
         for call in calls:
-            if not self._toolbox.by_name or not self._toolbox.runs_here(call, self._run_tools):
+            if not self._tools or not self._toolbox.runs_here(call, self._run_tools):
                 raise InputError(
                     f"The call to {call.name} has no result. Answer it with Message.tool(call.result(...)), "
                     "or pass its function in tools= to have it run."

@@ -42,6 +42,7 @@ class Toolbox:
         self.declared: list[Tool] = []
         self.server_tools: list[ServerTool] = []
         self.by_name: dict[str, Tool] = {}
+        self._client_tool: Tool | None = None
         self._approve = approve
         self._context = context
 
@@ -50,18 +51,24 @@ class Toolbox:
             raise ConfigError("tools= takes a list.")
         for item in items:
             found = registry.lookup_tool(item, model) if isinstance(item, str) else as_tool(item)
-            tools: Sequence[Tool]
             if isinstance(found, ServerTool):
-                if found in self.server_tools:
-                    continue
-                self.server_tools.append(found)
-                tools = found.client_tools()
-            else:
-                tools = [found] if isinstance(found, Tool) else await found.list_tools()
-                self.declared += [tool for tool in tools if tool.name not in self.by_name]
-            for tool in tools:
-                if (first := self.by_name.setdefault(tool.name, tool)) is not tool and first != tool:
+                self._add_server_tool(found)
+                continue
+            for tool in [found] if isinstance(found, Tool) else await found.list_tools():
+                if tool.name not in self.by_name:
+                    self.by_name[tool.name] = tool
+                    self.declared.append(tool)
+                elif self.by_name[tool.name] != tool:
                     raise ConfigError(f"Two tools are named {tool.name!r}. Rename one of them.")
+
+    def _add_server_tool(self, tool: ServerTool) -> None:
+        if tool in self.server_tools:
+            return
+        self.server_tools.append(tool)
+        if client_tool := tool.client_tool():
+            if self._client_tool is not None:
+                raise ConfigError(f"Pass only one {type(tool).__name__} in tools=.")
+            self._client_tool = client_tool
 
     def check_choice(self, choice: str) -> None:
         names = [tool.name for tool in self.declared]
@@ -76,7 +83,7 @@ class Toolbox:
 
     def runs_here(self, call: ToolCall, run_tools: bool) -> bool:
         """False for a call that is left to the caller."""
-        tool = self.by_name.get(call.name)
+        tool = self.by_name.get(call.name, self._client_tool)
         if tool is None:
             return run_tools
         return tool.function is not None and (run_tools or tool.builtin)
@@ -97,7 +104,7 @@ class Toolbox:
         try:
             try:
                 for call in calls:
-                    tool = self.by_name.get(call.name)
+                    tool = self.by_name.get(call.name, self._client_tool)
                     if tool is not None and tool.sequential and held_up:
                         continue
                     try:
@@ -138,7 +145,7 @@ class Toolbox:
     def _prepare(self, tool: Tool | None, call: ToolCall, messages: Sequence[Message], out: Outcomes) -> _Job:
         if tool is None:
             raise ToolError(f"There is no tool {call.name!r}. The tools are: {', '.join(self.by_name)}.")
-        return _Job(tool, call, bind(tool, ToolContext(self._context, call, messages)), out)
+        return _Job(tool, call, bind(tool, ToolContext(self._context, call, messages, out.results)), out)
 
 
 async def _ask(approve: Approve, call: ToolCall) -> bool:
@@ -160,7 +167,7 @@ class _Job:
     approved: bool | None = None
 
     async def run(self) -> None:
-        with _tracing.tool_span(self.tool, self.call, self.outcomes.results):
+        with _tracing.tool_span(self.call, self.outcomes.results):
             pending = self._start() if is_async(self.tool.function) else await run_blocking(self._start)
             if pending is not None:
                 self.outcomes.results.pop(self.call.id)  # an awaited tool stops when it is cancelled

@@ -6,7 +6,7 @@ import functools
 import inspect
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Generic, TypedDict, Unpack, cast, overload
 
@@ -14,7 +14,7 @@ from typing_extensions import TypeVar
 
 from ._errors import ConfigError
 from ._messages import Message
-from ._parts import Citation, Media, ToolCall
+from ._parts import Citation, Media, ToolCall, ToolResult
 
 F = TypeVar("F", bound=Callable[..., Any])
 V = TypeVar("V", default=Any, covariant=True)
@@ -62,9 +62,9 @@ class ServerTool:
     provider: ClassVar[str]
     name: ClassVar[str]
 
-    def client_tools(self) -> Sequence[Tool]:
-        """Functions that the server declares to the model by itself, and that run here."""
-        return ()
+    def client_tool(self) -> Tool | None:
+        """Where the server declares functions by itself, the tool that runs every name that no other has."""
+        return None
 
 
 class Toolset(ABC):
@@ -83,6 +83,8 @@ class ToolContext(Generic[V]):
     """The call's `context=` object."""
     call: ToolCall
     messages: Sequence[Message]
+    results: Mapping[str, ToolResult] = field(default_factory=dict)
+    """By call id, the results of this turn that are not in `messages` yet."""
 
 
 @dataclass(frozen=True, slots=True)

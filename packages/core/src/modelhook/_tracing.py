@@ -13,7 +13,6 @@ from ._events import Event
 from ._messages import Message
 from ._model import Handler, Model, Request
 from ._parts import Media, Part, ServerToolCall, ServerToolResult, Text, Thinking, ToolCall, ToolResult
-from ._tools import Tool
 from ._turn import Turn
 
 if TYPE_CHECKING:
@@ -75,16 +74,14 @@ def embed_span(model: Model) -> AbstractContextManager[object]:
     return _span("embeddings", model.name, _about(model), client=True) if is_on() else _UNTRACED
 
 
-def tool_span(
-    tool: Tool, call: ToolCall, results: Mapping[str, ToolResult]
-) -> AbstractContextManager[object]:
-    return _tool_span(tool, call, results) if is_on() else _UNTRACED
+def tool_span(call: ToolCall, results: Mapping[str, ToolResult]) -> AbstractContextManager[object]:
+    return _tool_span(call, results) if is_on() else _UNTRACED
 
 
 @contextmanager
-def _tool_span(tool: Tool, call: ToolCall, results: Mapping[str, ToolResult]) -> Iterator[None]:
-    about = {"gen_ai.tool.name": tool.name, "gen_ai.tool.call.id": call.id, "gen_ai.tool.type": "function"}
-    with _span("execute_tool", tool.name, about) as span:
+def _tool_span(call: ToolCall, results: Mapping[str, ToolResult]) -> Iterator[None]:
+    about = {"gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id, "gen_ai.tool.type": "function"}
+    with _span("execute_tool", call.name, about) as span:
         if _captures_content():
             span.set_attribute("gen_ai.tool.call.arguments", json.dumps(call.arguments))
         yield
