@@ -1,0 +1,130 @@
+"""One model turn on /api/chat."""
+
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from pydantic_core import from_json
+
+from modelhook import (
+    ContextLengthError,
+    Event,
+    Finish,
+    IncompleteReplyError,
+    Request,
+    Thinking,
+    ToolCall,
+    UnsupportedError,
+    Usage,
+)
+
+from . import _server
+from ._body import chat_body
+from ._config import Config, GenerationConfig
+from ._server import Known
+from ._thinking import ThinkingSplitter
+from ._window import Window
+
+
+async def chat(
+    config: Config, known: Known, request: Request[GenerationConfig]
+) -> AsyncGenerator[Event, None]:
+    """Sends the request again in a larger window for as long as it needs one and nothing was delivered."""
+    if "completion" not in known.features:
+        raise UnsupportedError(f"{request.model.id} is not a chat model.")
+    if request.config.think and "thinking" not in known.features:
+        raise UnsupportedError(f"{request.model.id} cannot think. Leave out the option think.")
+    body = chat_body(request, known)
+    window = Window(config, known, body)
+    await window.recall()
+    while True:
+        reader = _Reader(_may_open_in_thought(request, known))
+        whole: list[Event] = []
+        try:
+            async with _server.request(config, "/api/chat", body) as response:
+                window.remember()
+                if not body["stream"]:
+                    whole = reader.read(await response.json())
+                else:
+                    async for line in response.lines():
+                        if text := reader.plain_text(line):
+                            yield text
+                        else:
+                            for event in reader.read(line):
+                                yield event
+        except ContextLengthError:
+            if reader.began:
+                raise
+            await window.grow("The prompt")
+            continue
+        usage, reason = reader.usage, reader.reason
+        if usage is None:
+            raise IncompleteReplyError(f"The reply of {request.model.id} was cut off.")
+        yield usage
+        if reason not in ("stop", "length"):
+            raise IncompleteReplyError(f"{request.model.id} ended with {reason!r}.", reason=reason)
+        stopped_early = reason == "length" and usage.output_tokens != body["options"].get("num_predict")
+        if stopped_early and await window.is_full(usage.total_tokens):
+            try:
+                await window.grow("The reply")
+            except ContextLengthError:
+                for event in whole:  # for the error to carry
+                    yield event
+                raise
+            if not (body["stream"] and reader.began):
+                continue
+            window.remember()
+            raise ContextLengthError(
+                f"The reply of {request.model.id} filled its context window. Send the request again: "
+                f"it will have {window.size} tokens."
+            )
+        for event in (*window.notes(), *whole, Finish("length" if reason == "length" else "stop", reason)):
+            yield event
+        return
+
+
+def _may_open_in_thought(request: Request[GenerationConfig], known: Known) -> bool:
+    """Whether reasoning may come as text with no opening tag, as from a model that cannot stop thinking."""
+    if request.output_schema is not None or known.has_think_switch:
+        return False
+    unparsed = request.config.think is False or not request.stream
+    return known.opens_thinking or ("thinking" in known.features and unparsed)
+
+
+class _Reader:
+    """Turns the lines of a reply into events. It does no I/O."""
+
+    def __init__(self, may_open_in_thought: bool) -> None:
+        self.began = False
+        self.usage: Usage | None = None
+        self.reason = "stop"
+        self._splitter = ThinkingSplitter(may_open_in_thought)
+
+    def plain_text(self, line: dict[str, Any]) -> str | None:
+        """The text of a line that holds nothing else, as nearly all do."""
+        message = line.get("message")
+        if message and self._splitter.answering and len(message) == 2 and not line.get("done"):
+            text: str | None = message.get("content")
+            return text
+        return None
+
+    def read(self, line: dict[str, Any]) -> list[Event]:
+        if line.get("error"):
+            raise _server.reported(line)
+        splitter, message = self._splitter, line.get("message") or {}
+        events: list[Event] = []
+        if thought := message.get("thinking"):
+            splitter.unopened = False
+            events.append(Thinking(thought))
+        if text := message.get("content"):
+            events += [text] if splitter.answering else splitter.feed(text)
+        if line.get("done") or message.get("tool_calls"):
+            events += splitter.flush()
+        for call in message.get("tool_calls") or ():
+            arguments = call["function"].get("arguments") or {}
+            arguments = from_json(arguments) if isinstance(arguments, str) else arguments
+            events.append(ToolCall(call["function"]["name"], arguments, call.get("id") or ""))
+        if line.get("done"):
+            self.usage = Usage(int(line.get("prompt_eval_count") or 0), int(line.get("eval_count") or 0))
+            self.reason = line.get("done_reason") or "stop"
+        self.began = self.began or bool(events)
+        return events

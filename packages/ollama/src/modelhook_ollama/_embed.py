@@ -1,0 +1,31 @@
+"""Text to vectors, on /api/embed."""
+
+from modelhook import ContextLengthError, EmbedRequest, http
+
+from . import _server
+from ._config import Config, EmbedConfig
+from ._window import check_limit
+
+
+async def embed(request: EmbedRequest[EmbedConfig]) -> list[list[float]]:
+    config, name, options = request.registry.config("ollama", Config), request.model.name, request.config
+    known = await _server.describe(config, name)
+    check_limit(options.num_ctx, known, name)
+    body = {
+        "model": name,
+        "input": request.texts,
+        **options.model_dump(include={"truncate", "dimensions", "keep_alive"}, exclude_none=True),
+        **({"options": {"num_ctx": options.num_ctx}} if options.num_ctx else {}),
+    }
+    try:
+        answer = await _server.fetch(config, "/api/embed", http.merge(body, options.extra_body))
+    except ContextLengthError as error:
+        longest = max(map(len, request.texts))
+        raise ContextLengthError(
+            f"A text of up to {longest} characters does not fit the context window of {request.model.id}, "
+            f"which holds at most {options.num_ctx or known.limit or 'so many'} tokens. Split it, raise a "
+            "lower num_ctx, or pass config={'truncate': True} to embed only its start.",
+            status=error.status,
+        ) from None
+    vectors: list[list[float]] = answer.get("embeddings") or []
+    return vectors

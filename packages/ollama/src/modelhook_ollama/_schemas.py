@@ -1,0 +1,146 @@
+"""JSON Schemas as Ollama takes them: shown to the model for a tool, or as a grammar for `format`."""
+
+import re
+from typing import Any
+from urllib.parse import unquote
+
+from pydantic_core import to_json
+
+from modelhook import ConfigError
+from modelhook.schema import cached, transform
+
+Schema = dict[str, Any]
+
+_MOST_INLINED_BYTES = 20_000
+_DEFINITIONS = ("$defs", "definitions")
+_NOISE = {"title", "$schema", "$id", "$comment", "discriminator"}
+
+_KEPT_AT_ROOT = {"type", "properties", "required", "$defs"}
+_KEPT_BELOW = {"type", "properties", "required", "description", "enum", "items", "anyOf"}
+
+_STRUCTURE = {
+    *("type", "enum", "anyOf", "$ref", "$defs"),
+    *("properties", "required", "additionalProperties", "items", "prefixItems"),
+}
+_ANY = {"type": ["string", "number", "boolean", "null", "object", "array"]}
+_MOST_REPEATS = 500
+_ATOM = r"(\\d|[\w @-]|\[(a-z|A-Z|a-f|A-F|0-9|1-9|\w)+\])"
+_PLAIN_PATTERN = re.compile(rf"\^({_ATOM}([+*?]|\{{[1-9]\d?\}})?){{1,20}}\$", re.ASCII)
+
+
+@cached
+def tool_parameters(schema: Schema) -> tuple[Schema, str]:
+    """The parameters in the keywords that the server passes on, and the rest of the root's as text."""
+    root = {"type": "object", "properties": {}, **_inlined(schema)}
+    if root.get("additionalProperties") is False:  # goes without saying
+        del root["additionalProperties"]
+    shown = _shown(root, _KEPT_AT_ROOT)
+    return shown, shown.pop("description", "")
+
+
+def _shown(node: Any, kept: set[str] = _KEPT_BELOW) -> Schema:
+    """Moves to the description what the server would drop. It passes on `items` and `$defs` untouched."""
+    if not isinstance(node, dict):
+        return {} if node else {"description": "Not allowed."}
+    shown = {key: value for key, value in node.items() if key in kept}
+    if "properties" in shown:
+        shown["properties"] = {name: _shown(each) for name, each in shown["properties"].items()}
+    if "anyOf" in shown:
+        shown["anyOf"] = [_shown(each) for each in shown["anyOf"]]
+    rest = [
+        f"{key}: {to_json(node[key]).decode()}" for key in node if key not in kept and key != "description"
+    ]
+    if description := f"{node.get('description', '')} {'(' + ', '.join(rest) + ')' if rest else ''}".strip():
+        shown["description"] = description
+    return shown
+
+
+@cached
+def grammar(schema: Schema) -> tuple[Schema, bool]:
+    """The part of a schema that the server can enforce, and whether the schema says more than that.
+
+    Much of the rest would crash it: most patterns do, and so does a large count.
+    """
+    says_more = False
+
+    def enforceable(node: Schema) -> Schema:
+        nonlocal says_more
+        kept = {key: value for key, value in node.items() if key in _STRUCTURE or _is_safe(key, value)}
+        if "anyOf" in kept and "properties" in kept:  # the server would read only the anyOf
+            del kept["anyOf"]
+        says_more = says_more or bool(node.keys() - kept.keys() - {"default"})
+        if "pattern" in kept:
+            kept["pattern"] = kept["pattern"].replace("\\d", "[0-9]")
+        if "properties" in kept or "required" in kept:
+            named = {name: each for name, each in kept.get("properties", {}).items() if each is not False}
+            named = {name: named.get(name, True) for name in [*named, *kept.get("required", ())]}
+            properties = {name: _ANY if each is True else each for name, each in named.items()}
+            return {"type": "object", **kept, "properties": properties}
+        for key in ("items", "prefixItems"):
+            if isinstance(kept.get(key), bool):
+                del kept[key]
+        return kept if kept.keys() & {"type", "enum", "anyOf", "$ref", "items"} else {**kept, **_ANY}
+
+    return transform(_inlined(schema), enforceable), says_more
+
+
+def _is_safe(key: str, value: Any) -> bool:
+    if key in ("minLength", "maxLength", "minItems", "maxItems"):
+        return type(value) is int and value <= _MOST_REPEATS
+    if key in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"):
+        return type(value) is int and abs(value) < 2**31
+    if key == "format":
+        return value in ("date", "time", "date-time", "uuid")
+    return key == "pattern" and bool(_PLAIN_PATTERN.fullmatch(value))
+
+
+def _inlined(root: Schema) -> Schema:
+    """The schema without `oneOf`, `const` or references, but to types that are recursive or huge."""
+    expanded: dict[str, Schema | None] = {}
+    names: dict[str, str] = {}
+
+    def expand(schema: Schema) -> Schema:
+        return transform(transform(schema, _plain), follow)
+
+    def follow(node: Schema) -> Schema:
+        if len(node.get("allOf", ())) == 1 and isinstance(node["allOf"][0], dict):
+            node = {**node.pop("allOf")[0], **node}
+            return node
+        if (reference := node.pop("$ref", None)) is None:
+            return node
+        if reference not in expanded:
+            expanded[reference] = None
+            expanded[reference] = expand(_target(root, reference))
+        target = expanded[reference]
+        if target is not None and len(to_json(target)) <= _MOST_INLINED_BYTES:
+            return {**target, **node}
+        name = re.sub(r"[^A-Za-z0-9]", "", reference.rpartition("/")[2]) or "Root"
+        name = names.setdefault(reference, f"{name}{len(names)}" if name in names.values() else name)
+        return {"$ref": f"#/$defs/{name}", **node}
+
+    try:
+        schema = expand(root)
+    except RecursionError:
+        raise ConfigError("A JSON Schema has too long a chain of references.") from None
+    return {**schema, "$defs": {name: expanded[each] for each, name in names.items()}} if names else schema
+
+
+def _plain(node: Schema) -> Schema:
+    if "const" in node:
+        node["enum"] = [node.pop("const")]
+    if "oneOf" in node and "anyOf" not in node:
+        node["anyOf"] = node.pop("oneOf")
+    return {key: value for key, value in node.items() if key not in _NOISE and key not in _DEFINITIONS}
+
+
+def _target(root: Schema, reference: str) -> Schema:
+    start, *steps = unquote(reference).split("/")
+    node: Any = root if start == "#" else None
+    try:
+        for step in steps:
+            node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
+    except (LookupError, TypeError, ValueError):
+        node = None
+    if node is not True and not isinstance(node, dict):
+        raise ConfigError(f"A JSON Schema refers to {reference}, which is no path to a part of it.")
+    return {} if node is True else node
