@@ -1,0 +1,156 @@
+"""A request as the body of generateContent. No I/O."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from modelhook import Adjustment, ConfigError, Request, Tool, UnsupportedError
+
+from ._builtins import GeminiTool, given
+from ._config import Config, GenerationConfig
+from ._encode import Encoder, Wire
+from ._schema import translate
+from ._traits import Traits, traits_of
+
+MAX_FUNCTIONS = 512
+_SAMPLING = {"temperature": "temperature", "top_p": "topP", "top_k": "topK"}
+
+
+def build_body(
+    request: Request[GenerationConfig], config: Config, uploads: Mapping[int, str] | None = None
+) -> tuple[Wire, list[Adjustment]]:
+    """The body, and the changes that it took."""
+    from modelhook import http
+
+    options, traits = request.config, traits_of(request.model.name)
+    encoder = Encoder(
+        config.issuer, legacy=traits.legacy, is_action=partial(is_action, request), uploads=uploads
+    )
+    body = encoder.conversation(request.messages)
+    notes = list(encoder.notes)
+    if request.tools or request.server_tools:
+        body |= _tools(request, bool(config.vertex))
+    if generation := _generation_config(request, traits, notes):
+        body["generationConfig"] = generation
+    if options.safety_settings:
+        body["safetySettings"] = [
+            {"category": f"HARM_CATEGORY_{category.upper()}", "threshold": threshold.upper()}
+            for category, threshold in options.safety_settings.items()
+        ]
+    if options.cached_content:
+        if body.keys() & {"tools", "systemInstruction"}:
+            raise UnsupportedError("With cached_content, the tools and system message belong in the cache.")
+        body["cachedContent"] = options.cached_content
+    return http.merge(body, options.extra_body), notes
+
+
+def is_action(request: Request[Any], name: str) -> bool:
+    """Whether the server declared this function by itself, as it does for Computer Use."""
+    offered = any(tool.client_tool() for tool in request.server_tools)
+    return offered and all(tool.name != name for tool in request.tools)
+
+
+def built_ins(request: Request[Any]) -> list[GeminiTool]:
+    for tool in request.server_tools:
+        if not isinstance(tool, GeminiTool):
+            raise ConfigError(f"{type(tool).__name__} must extend modelhook_gemini.GeminiTool.")
+    return list(request.server_tools)  # type: ignore[arg-type]
+
+
+def _tools(request: Request[Any], vertex: bool) -> Wire:
+    server_tools = built_ins(request)
+    tools = [tool.declaration() for tool in server_tools]
+    _check_built_ins(tools, vertex)
+    settings = {key: value for tool in server_tools for key, value in tool.tool_config().items()}
+    if request.model.capabilities.server_with_custom_tools and any(tool.needs_flag for tool in server_tools):
+        settings["includeServerSideToolInvocations"] = True
+    if len(request.tools) > MAX_FUNCTIONS:
+        raise UnsupportedError(f"Gemini takes at most {MAX_FUNCTIONS} functions, not {len(request.tools)}.")
+    if request.tools:
+        tools.append({"functionDeclarations": [_declaration(tool) for tool in request.tools]})
+        # "auto" sends no mode, since AUTO is refused beside built-in tools.
+        if (choice := request.tool_choice) != "auto":
+            names = None if choice in ("none", "required") else [choice]
+            mode = "NONE" if choice == "none" else "ANY"
+            settings["functionCallingConfig"] = given(mode=mode, allowedFunctionNames=names)
+    return given(tools=tools, toolConfig=settings or None)
+
+
+def _check_built_ins(declarations: list[Wire], vertex: bool) -> None:
+    kinds = {kind: options for each in declarations for kind, options in each.items()}
+    if len(kinds) < len(declarations):
+        raise ConfigError("A built-in tool is given twice, with different options. Give it once.")
+    search = kinds.get("googleSearch", {})
+    if "fileSearch" in kinds and kinds.keys() & {"googleSearch", "urlContext"}:
+        raise UnsupportedError(
+            "Gemini refuses FileSearch beside GoogleSearch or UrlContext. Use them in separate calls."
+        )
+    if vertex and "fileSearch" in kinds:
+        raise UnsupportedError("Vertex AI has no FileSearch. Use the Gemini Developer API for it.")
+    if vertex and "timeRangeFilter" in search:
+        raise UnsupportedError("On Vertex AI, GoogleSearch takes no since or until.")
+    if not vertex and "excludeDomains" in search:
+        raise UnsupportedError("GoogleSearch takes exclude_domains only on Vertex AI.")
+
+
+def _declaration(tool: Tool) -> Wire:
+    parameters = tool.parameters if "type" in tool.parameters else {"type": "object", **tool.parameters}
+    return {"name": tool.name, "description": tool.description, "parametersJsonSchema": translate(parameters)}
+
+
+def _generation_config(request: Request[GenerationConfig], traits: Traits, notes: list[Adjustment]) -> Wire:
+    options = request.config
+    config: Wire = {"responseModalities": ["AUDIO"]} if traits.speaks else {}
+    if request.output_schema is not None:
+        config["responseMimeType"] = "application/json"
+        config["responseJsonSchema"] = translate(request.output_schema)
+    if not options.model_fields_set:
+        return config
+    for option, key in _SAMPLING.items():
+        if (value := getattr(options, option)) is None:
+            continue
+        if traits.ignores_sampling:
+            notes.append(
+                Adjustment("ignored_option", f"Left out {option}, which {request.model.id} ignores.")
+            )
+        else:
+            config[key] = value
+    _check_thinking(options, traits, request.model.id)
+    return config | given(
+        maxOutputTokens=options.max_output_tokens,
+        stopSequences=options.stop_sequences,
+        seed=options.seed,
+        thinkingConfig=thinking_config(options),
+        responseModalities=[each.upper() for each in options.response_modalities or ()] or None,
+        imageConfig=given(aspectRatio=options.aspect_ratio, imageSize=options.image_size) or None,
+        speechConfig=speech_config(options),
+        mediaResolution=options.media_resolution and f"MEDIA_RESOLUTION_{options.media_resolution.upper()}",
+    )
+
+
+def _check_thinking(options: GenerationConfig, traits: Traits, model: str) -> None:
+    level, levels = options.thinking_level, traits.thinking_levels
+    if level and levels is not None and level not in levels:
+        fix = f"Its levels are {', '.join(levels)}." if levels else "Use thinking_budget."
+        raise UnsupportedError(f"{model} has no thinking_level {level!r}. {fix}")
+    if options.thinking_budget is not None and not traits.takes_budget:
+        raise UnsupportedError(f"{model} takes no thinking_budget. Use thinking_level.")
+
+
+def thinking_config(options: GenerationConfig) -> Wire | None:
+    level = options.thinking_level and options.thinking_level.upper()
+    budget, include = options.thinking_budget, options.include_thoughts
+    return given(thinkingLevel=level, thinkingBudget=budget, includeThoughts=include) or None
+
+
+def speech_config(options: GenerationConfig) -> Wire | None:
+    def voice(name: str) -> Wire:
+        return {"voiceConfig": {"prebuiltVoiceConfig": {"voiceName": name}}}
+
+    config = given(languageCode=options.language_code)
+    if isinstance(options.voice, dict):
+        speakers = [{"speaker": speaker, **voice(name)} for speaker, name in options.voice.items()]
+        config["multiSpeakerVoiceConfig"] = {"speakerVoiceConfigs": speakers}
+    elif options.voice:
+        config |= voice(options.voice)
+    return config or None

@@ -1,0 +1,138 @@
+"""Where requests go, and the options of a call."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
+
+import modelhook
+from modelhook import ConfigError, Registry
+
+PREFIX = "gemini"
+
+
+@dataclass(frozen=True)
+class Config:
+    """The account and server to use. What is left out comes from google-genai's environment variables."""
+
+    api_key: str | None = field(default=None, repr=False)
+    _: KW_ONLY
+    base_url: str | None = None
+    vertex: bool | None = None
+    """Use Vertex AI. Giving a project, a location or credentials implies it."""
+    project: str | None = None
+    location: str | None = None
+    credentials: Any = field(default=None, repr=False)
+    """google-auth credentials. Without them or a key, Vertex AI uses the application's default ones."""
+    headers: Mapping[str, str] | None = field(default=None, repr=False)
+    http_client: Any = field(default=None, repr=False)
+    """Your own httpx client, sync or async."""
+
+    def __post_init__(self) -> None:
+        env, found = os.environ.get, vars(self)
+        cloud = self.project or self.location or self.credentials
+        if self.vertex is None:
+            chosen = env("GOOGLE_GENAI_USE_ENTERPRISE") or env("GOOGLE_GENAI_USE_VERTEXAI") or ""
+            found["vertex"] = bool(cloud) or chosen.lower() in ("true", "1")
+        if cloud and not self.vertex:
+            raise ConfigError("project, location and credentials are for Vertex AI. Leave out vertex=False.")
+        if self.api_key and self.credentials:
+            raise ConfigError("Give Config an api_key or credentials, not both.")
+        if self.vertex and not self.api_key:
+            found["project"] = self.project or env("GOOGLE_CLOUD_PROJECT")
+            found["location"] = self.location or env("GOOGLE_CLOUD_LOCATION")
+            cloud = cloud or self.project or self.location
+        if self.api_key is None and not cloud:
+            found["api_key"] = env("GOOGLE_API_KEY") or env("GEMINI_API_KEY")
+        if self.api_key:
+            found["api_key"] = self.api_key.strip()
+        if not self.base_url:
+            found["base_url"] = env("GOOGLE_VERTEX_BASE_URL" if self.vertex else "GOOGLE_GEMINI_BASE_URL")
+
+    @property
+    def issuer(self) -> str:
+        """The stamp on provider data. The two backends refuse each other's signatures."""
+        return f"{PREFIX}/vertex" if self.vertex else PREFIX
+
+    @property
+    def api_version(self) -> str:
+        return "v1beta1" if self.vertex else "v1beta"
+
+
+def config_of(registry: Registry | None) -> Config:
+    return (registry or modelhook.default_registry).config(PREFIX, Config)
+
+
+_AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+ThinkingLevel = Annotated[Literal["minimal", "low", "medium", "high", "xhigh"], _AnyCase]
+Threshold = Literal["block_low_and_above", "block_medium_and_above", "block_only_high", "block_none", "off"]
+_Category = Literal[
+    "harassment",
+    "hate_speech",
+    "sexually_explicit",
+    "dangerous_content",
+    "civic_integrity",
+    "jailbreak",
+    "image_hate",
+    "image_dangerous_content",
+    "image_harassment",
+    "image_sexually_explicit",
+]
+_ShortName = BeforeValidator(lambda value: str(value).lower().removeprefix("harm_category_"))
+
+
+class GenerationConfig(modelhook.GenerationConfig):
+    """The common options and Gemini's own."""
+
+    thinking_level: ThinkingLevel | None = None
+    """For Gemini 3 and later."""
+    thinking_budget: Annotated[int, Field(ge=-1, strict=True)] | None = None
+    """For Gemini 2.5, in tokens: 0 is off and -1 leaves it to the model."""
+    include_thoughts: StrictBool | None = None
+    """Return summaries of the thinking."""
+    safety_settings: dict[Annotated[_Category, _ShortName], Annotated[Threshold, _AnyCase]] | None = None
+    response_modalities: list[Annotated[Literal["text", "image", "audio"], _AnyCase]] | None = None
+    aspect_ratio: str | None = None
+    """Of a generated image, such as "16:9"."""
+    image_size: str | None = None
+    """Of a generated image, such as "2K"."""
+    voice: str | dict[str, str] | None = None
+    """For speech: a voice's name, or one for each speaker in the prompt."""
+    language_code: str | None = None
+    """For speech."""
+    media_resolution: Annotated[Literal["low", "medium", "high"], _AnyCase] | None = None
+    cached_content: str | None = None
+    """The name of an explicit cache."""
+    extra_body: dict[str, Any] | None = None
+    """Merged into the request, for a field that is newer than this plugin."""
+
+    @model_validator(mode="after")
+    def _one_way_to_think(self) -> "GenerationConfig":
+        if self.thinking_level is not None and self.thinking_budget is not None:
+            raise ConfigError("Set thinking_level or thinking_budget, not both.")
+        return self
+
+
+class EmbedConfig(modelhook.EmbedConfig):
+    """The common embedding options and Gemini's own."""
+
+    task_type: (
+        Annotated[
+            Literal[
+                "retrieval_query",
+                "retrieval_document",
+                "semantic_similarity",
+                "classification",
+                "clustering",
+                "question_answering",
+                "fact_verification",
+                "code_retrieval_query",
+            ],
+            _AnyCase,
+        ]
+        | None
+    ) = None
+    title: str | None = None
+    """Of the document that the texts come from, with the task "retrieval_document"."""

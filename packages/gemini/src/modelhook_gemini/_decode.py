@@ -1,0 +1,212 @@
+"""Gemini's responses as events. No I/O."""
+
+import base64
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from modelhook import (
+    Event,
+    IncompleteReplyError,
+    MalformedReplyError,
+    Media,
+    Part,
+    ProviderData,
+    ProviderError,
+    Text,
+    Thinking,
+    ToolCall,
+    Usage,
+)
+
+from ._activity import Activity, pages
+from ._calls import joined_calls
+from ._citations import citations, merged_grounding
+from ._encode import Wire
+from ._errors import bad_ending, prompt_blocked
+
+_COUNTS = frozenset({"promptTokenCount", "candidatesTokenCount", "totalTokenCount"})
+
+
+class Decoder:
+    """Reads the response to one request, whole or chunk by chunk.
+
+    `is_action` tells the functions that the server declares itself, and `offset` is the length of the answer
+    that earlier requests of the same turn gave.
+    """
+
+    def __init__(
+        self, issuer: str, activity: Activity, is_action: Callable[[str], bool], offset: int = 0
+    ) -> None:
+        self.texts: list[str] = []
+        """The answer text of each wire part."""
+        self.continuation_token: str | None = None
+        self._issuer = issuer
+        self._activity = activity
+        self._is_action = is_action
+        self._offset = offset
+        self._usage: Wire = {}
+        self._ending: Wire | None = None
+        self._with_metadata: list[Wire] = []
+        # A function call may turn out to be the server's own, so it waits here with all that follows it.
+        self._held: list[Wire] = []
+
+    def feed(self, chunk: Any) -> list[Event]:
+        if isinstance(chunk, list):
+            return [event for each in chunk for event in self.feed(each)]
+        if (usage := chunk.get("usageMetadata")) and not _COUNTS.isdisjoint(usage):
+            self._usage = usage
+        if not (candidates := chunk.get("candidates")):
+            if "error" in chunk:
+                raise _stream_error(chunk)
+            if chunk.get("promptFeedback", {}).get("blockReason"):
+                raise prompt_blocked(chunk["promptFeedback"])
+            return []
+        candidate = candidates[0]
+        if len(candidates) > 1 or candidate.get("index"):
+            raise MalformedReplyError("Gemini sent several candidates. Ask for one.", retryable=False)
+        if len(candidate) > 1 + ("index" in candidate) or not (content := candidate.get("content")):
+            content = candidate.get("content") or {}
+            self._note(candidate)
+        events: list[Event] = []
+        for part in content.get("parts") or ():
+            text = part.get("text") or ""
+            self.texts.append("" if part.get("thought") else text)
+            if self._held or "functionCall" in part:
+                self._held.append(part)
+                if "functionResponse" in part:
+                    events += self.release(only_if_answered=True)
+            elif text and len(part) == 1 and type(text) is str:
+                events.append(text)
+            elif event := self._part(part):
+                events.append(event)
+        return events
+
+    def _note(self, candidate: Wire) -> None:
+        if candidate.get("finishReason", "FINISH_REASON_UNSPECIFIED") != "FINISH_REASON_UNSPECIFIED":
+            self._ending = candidate
+        self.continuation_token = candidate.get("continuationToken", self.continuation_token)
+        if candidate.keys() & {"groundingMetadata", "urlContextMetadata", "citationMetadata"}:
+            self._with_metadata.append(candidate)
+
+    def release(self, *, only_if_answered: bool = False) -> list[Event]:
+        """The parts that were held. A call that the server answered itself is not the caller's to run."""
+        parts = joined_calls(self._held)
+        open_calls: list[Wire] = []
+        for part in parts:
+            if "functionCall" in part:
+                open_calls.append(part)
+            elif answer := part.get("functionResponse"):
+                answered = next((each for each in open_calls if _answers(answer, each["functionCall"])), None)
+                open_calls = [each for each in open_calls if each is not answered]
+        if open_calls and only_if_answered:
+            return []
+        self._held = []
+        for_caller = set(map(id, open_calls))
+        events = (self._call(part) if id(part) in for_caller else self._part(part) for part in parts)
+        return [event for event in events if event]
+
+    def _call(self, wire: Wire) -> ToolCall | None:
+        rest = dict(wire["functionCall"])
+        if rest.get("willContinue"):  # cut off in the middle of its arguments
+            self._ending = None if self.reason in ("STOP", "MAX_TOKENS") else self._ending
+            return None
+        name, arguments = rest.pop("name", ""), rest.pop("args", None)
+        data: Wire = {"wire": {**wire, "functionCall": rest}}
+        if self._is_action(name):
+            data["action"] = True
+        stamp = ProviderData(self._issuer, data)
+        return ToolCall(name, {} if arguments is None else arguments, rest.get("id", ""), provider_data=stamp)
+
+    def _part(self, wire: Wire) -> Part | None:
+        rest = dict(wire)
+        if "text" in wire:
+            text, thought = rest.pop("text") or "", rest.pop("thought", False)
+            if not isinstance(text, str):
+                raise TypeError("a part's text is no string")
+            if not text and not rest:
+                return None
+            if thought:
+                return Thinking(
+                    text, provider_data=ProviderData(self._issuer, {"wire": rest} if rest else {})
+                )
+            return Text(text, provider_data=self._stamp(rest))
+        if (blob := wire.get("inlineData")) and blob.get("data") and not wire.get("thought"):
+            rest["inlineData"] = {key: blob[key] for key in blob.keys() - {"data", "mimeType"}}
+            if not rest["inlineData"]:
+                del rest["inlineData"]
+            kind = blob.get("mimeType", "application/octet-stream")
+            data = base64.b64decode(blob["data"], altchars=b"-_")
+            return Media(kind, data, name=blob.get("displayName"), provider_data=self._stamp(rest))
+        return self._activity.part(wire) if wire else None
+
+    def _stamp(self, rest: Wire) -> ProviderData | None:
+        return ProviderData(self._issuer, {"wire": rest}) if rest else None
+
+    @property
+    def reason(self) -> str | None:
+        return self._ending["finishReason"] if self._ending else None
+
+    @property
+    def usage(self) -> Usage:
+        count = self._usage.get
+        thinking = count("thoughtsTokenCount") or 0
+        return Usage(
+            (count("promptTokenCount") or 0) + (count("toolUsePromptTokenCount") or 0),
+            (count("candidatesTokenCount") or 0) + thinking,
+            thinking,
+            count("cachedContentTokenCount") or 0,
+        )
+
+    def finish(self, *, whole: bool) -> list[Event]:
+        """What waited for the end of the response. `check` says whether that was a good end."""
+        if whole and self._ending is None and self.texts:
+            self._ending = {"finishReason": "STOP"}  # a whole JSON body cannot have been cut off
+        events = self.release() if self._held else []
+        if not self._with_metadata:
+            return events
+        found = self._with_metadata
+        grounding = merged_grounding(each.get("groundingMetadata") or {} for each in found)
+        urls = merged_grounding(each.get("urlContextMetadata") or {} for each in found)
+        recited = merged_grounding(each.get("citationMetadata") or {} for each in found)
+        fetched = pages(urls.get("urlMetadata", ()))
+        events += self._activity.from_metadata(grounding, fetched)
+        for each in citations(
+            grounding,
+            self.texts,
+            recited=recited.get("citationSources") or recited.get("citations") or (),
+            fetched=self._activity.urls,
+        ):
+            if self._offset and each.start is not None and each.end is not None:
+                each = replace(each, start=each.start + self._offset, end=each.end + self._offset)
+            events.append(each)
+        return events
+
+    def salvage(self) -> list[Event]:
+        """The held parts of a response that failed, as far as they can be read."""
+        try:
+            return self.release()
+        except (LookupError, TypeError, AttributeError, ValueError):
+            return []
+
+    def check(self) -> None:
+        if self._ending is None:
+            raise IncompleteReplyError("The reply from Gemini ended before the model had finished.")
+        if self.reason == "CONTINUATION" and not self.continuation_token:
+            raise IncompleteReplyError(
+                "Gemini paused its reply without a token to go on.", reason=self.reason
+            )
+        if self.reason not in ("STOP", "MAX_TOKENS", "CONTINUATION"):
+            raise bad_ending(self._ending)
+
+
+def _answers(response: Wire, call: Wire) -> bool:
+    key = "id" if response.get("id") and call.get("id") else "name"
+    return response.get(key) == call.get(key)
+
+
+def _stream_error(chunk: Wire) -> ProviderError:
+    from modelhook import http
+
+    code = chunk["error"].get("code") if isinstance(chunk["error"], dict) else None
+    return http.status_error(code if isinstance(code, int) else 500, chunk, "Gemini")

@@ -1,0 +1,142 @@
+"""Messages as Gemini's contents. No I/O.
+
+A part's provider data holds, under "wire", whatever Gemini sent that the part itself has no room for.
+"""
+
+import base64
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from pydantic_core import to_json
+
+from modelhook import Adjustment, Media, Message, Part, Text, Thinking, ToolCall, ToolResult
+
+Wire = dict[str, Any]
+
+PLACEHOLDER = "skip_thought_signature_validator"
+_PLACEHOLDER = Adjustment(
+    "placeholder_signature", "Gave a placeholder signature to tool calls that this backend did not sign."
+)
+_FOREIGN = Adjustment("foreign_history", "Left out the thinking and built-in tool steps of another provider.")
+_REFUSED = Adjustment("refused_history", "Left out built-in tool steps that this model refuses as history.")
+_LATE_SYSTEM = Adjustment("system_moved", "Moved a system message to the start, where Gemini takes them.")
+
+
+class Encoder:
+    """Encodes a conversation for one backend, and collects the changes that it had to make in `notes`.
+
+    `is_action` tells the functions that the server declares itself. `uploads` gives the URI of media, by
+    `id()`, that goes by reference.
+    """
+
+    def __init__(
+        self,
+        issuer: str,
+        *,
+        legacy: bool = False,
+        is_action: Callable[[str], bool] = lambda name: False,
+        uploads: Mapping[int, str] | None = None,
+    ) -> None:
+        self.notes: dict[Adjustment, None] = {}
+        self._issuer = issuer
+        self._legacy = legacy
+        self._is_action = is_action
+        self._uploads = uploads or {}
+        self._calls: dict[str, ToolCall] = {}
+
+    def conversation(self, messages: Sequence[Message]) -> Wire:
+        """The `contents`, and the `systemInstruction` if there is one."""
+        contents: list[Wire] = []
+        system: list[Wire] = []
+        previous = ""
+        for message in messages:
+            first, role = message.parts[0], message.role
+            if len(message.parts) == 1 and type(first) is Text and first.text and not first.provider_data:
+                parts: list[Wire] = [{"text": first.text}]
+            elif not (parts := self.parts(message.parts)):
+                continue
+            if role == "system":
+                system += parts
+                if contents:
+                    self.notes[_LATE_SYSTEM] = None
+                continue
+            if role == previous == "model":  # a call must come straight after a user's turn
+                contents[-1]["parts"] += parts
+            else:
+                contents.append({"role": "model" if role == "model" else "user", "parts": parts})
+            previous = role
+        return (
+            {"systemInstruction": {"parts": system}, "contents": contents}
+            if system
+            else {"contents": contents}
+        )
+
+    def parts(self, parts: Sequence[Part]) -> list[Wire]:
+        encoded = []
+        signed = self._legacy
+        for part in parts:
+            if wire := self._part(part):
+                if not signed and type(part) is ToolCall:
+                    signed = True
+                    if not wire.get("thoughtSignature"):
+                        wire["thoughtSignature"] = PLACEHOLDER
+                        self.notes[_PLACEHOLDER] = None
+                encoded.append(wire)
+        return encoded
+
+    def _part(self, part: Part) -> Wire | None:
+        data = part.data_for(self._issuer)
+        kept: Wire = data.get("wire", {}) if data else {}
+        if isinstance(part, Text):
+            return {"text": part.text, **kept} if part.text or kept else None
+        if isinstance(part, ToolCall):
+            self._calls[part.id] = part
+            call = {"name": part.name, "args": part.arguments, **kept.get("functionCall", {})}
+            return {**kept, "functionCall": call}
+        if isinstance(part, ToolResult):
+            return {"functionResponse": self.function_response(part, self._calls[part.id])}
+        if isinstance(part, Media):
+            [(kind, payload)] = self.media(part).items()
+            return {**kept, kind: payload | kept.get(kind, {})}
+        if data is None:
+            self.notes[_FOREIGN] = None
+        elif isinstance(part, Thinking):
+            return {"text": part.text, "thought": True, **kept}
+        elif self._is_refused(kept):
+            self.notes[_REFUSED] = None
+        else:
+            return kept
+        return None
+
+    def _is_refused(self, wire: Wire) -> bool:
+        if step := wire.get("toolCall") or wire.get("toolResponse"):
+            return self._legacy or step.get("toolType") == "MEDIA_PROCESSING"
+        # Vertex AI reports the same media processing as a bare signature.
+        return self._issuer.endswith("/vertex") and wire.keys() == {"thoughtSignature"}
+
+    def media(self, media: Media) -> Wire:
+        if media.data is None or id(media) in self._uploads:
+            kind = {"mimeType": media.mime_type} if media.mime_type else {}
+            return {"fileData": {"fileUri": media.url or self._uploads[id(media)], **kind}}
+        return {"inlineData": {"mimeType": media.mime_type, "data": base64.b64encode(media.data).decode()}}
+
+    def function_response(self, result: ToolResult, call: ToolCall) -> Wire:
+        """The answer to a call. It has an id only if the server gave the call one."""
+        data = call.data_for(self._issuer) or {}
+        content, media = result.content, result.media
+        if isinstance(content, dict | list) and b'"$ref":' in (text := to_json(content)):
+            content = text.decode()  # Gemini would take the key for a pointer to an attachment
+        is_action = data.get("action") or self._is_action(call.name)
+        if is_action and isinstance(content, dict) and (not result.is_error or "error" in content):
+            response = dict(content)
+        else:
+            response = {"error" if result.is_error else "output": content}
+        if "safety_decision" in call.arguments:
+            response["safety_acknowledgement"] = result.approved is True
+            media = media if result.approved is not False else ()
+        answer = {"name": result.name, "response": response}
+        if given_id := data.get("wire", {}).get("functionCall", {}).get("id"):
+            answer["id"] = given_id
+        if media:
+            answer["parts"] = [self.media(each) for each in media]
+        return answer

@@ -1,0 +1,106 @@
+"""The address and credentials of each backend, and requests to them."""
+
+import asyncio
+import re
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+from modelhook import AuthError, ConfigError, NetworkError, ProviderError
+
+from ._config import Config
+from ._errors import explained, missing_key
+
+_signing_in = threading.Lock()
+
+
+@asynccontextmanager
+async def post(config: Config, model: str, method: str, body: dict[str, Any]) -> AsyncIterator[Any]:
+    """Calls a method of a model, and gives the `modelhook.http.Response`."""
+    from modelhook import http
+
+    credentials, project = await sign_in(config)
+    headers = dict(config.headers or ())
+    if credentials is None:
+        secret = headers["x-goog-api-key"] = config.api_key or ""
+    else:
+        secret = credentials.token
+        credentials.apply(headers)
+    url = f"{base_url(config)}/{config.api_version}/{_model_path(config, project, model)}:{method}"
+    try:
+        async with http.request(
+            url, body, headers=headers, secret=secret, client=config.http_client
+        ) as reply:
+            yield reply
+    except ProviderError as error:
+        raise explained(error, vertex=bool(config.vertex)) from None
+
+
+async def sign_in(config: Config) -> tuple[Any, str | None]:
+    """Fresh credentials, or None where a key serves, and the project."""
+    if config.api_key:
+        return None, config.project
+    if not config.vertex:
+        raise missing_key()
+    if config.credentials and config.credentials.valid and config.project:
+        return config.credentials, config.project
+    return await asyncio.to_thread(_refreshed, config)
+
+
+def _refreshed(config: Config) -> tuple[Any, str]:
+    from google.auth import exceptions
+    from google.auth.transport.requests import Request
+
+    try:
+        with _signing_in:
+            credentials, project = (
+                (config.credentials, None) if config.credentials else _default_credentials()
+            )
+            project = config.project or project or getattr(credentials, "project_id", None)
+            if not project:
+                raise ConfigError(
+                    "Vertex AI needs a project. Set GOOGLE_CLOUD_PROJECT, or Config(project=...)."
+                )
+            if not credentials.valid:
+                credentials.refresh(Request())
+    except exceptions.TransportError as error:
+        raise NetworkError(f"Cannot reach Google to renew the credentials: {error}") from None
+    except exceptions.GoogleAuthError as error:
+        raise AuthError(
+            f"Cannot sign in to Vertex AI: {error} Run `gcloud auth application-default login`, or give "
+            "Config credentials."
+        ) from None
+    return credentials, project
+
+
+@cache
+def _default_credentials() -> tuple[Any, str | None]:
+    import google.auth
+
+    return google.auth.default(scopes=["https://www.googleapis.com/auth/cloud-platform"])
+
+
+def base_url(config: Config) -> str:
+    location = config.location or "global"
+    if not re.fullmatch(r"[a-z0-9-]+", location):  # it becomes part of the host that gets the token
+        raise ConfigError(f"{location!r} is not a Vertex AI location, such as global or us-central1.")
+    if config.base_url:
+        return config.base_url.rstrip("/")
+    if not config.vertex:
+        return "https://generativelanguage.googleapis.com"
+    if location in ("us", "eu"):
+        return f"https://aiplatform.{location}.rep.googleapis.com"
+    return f"https://{'' if location == 'global' else f'{location}-'}aiplatform.googleapis.com"
+
+
+def _model_path(config: Config, project: str | None, model: str) -> str:
+    tuned = re.fullmatch(r"(tunedModels|endpoints)/[\w-]+", model, re.ASCII)
+    path = model if tuned else f"models/{quote(model.removeprefix('models/'), safe='@')}"
+    if config.vertex and not tuned:
+        path = f"publishers/google/{path}"
+    if project:
+        path = f"projects/{quote(project, safe=':')}/locations/{config.location or 'global'}/{path}"
+    return path

@@ -1,0 +1,60 @@
+"""One model turn over HTTP."""
+
+from collections.abc import AsyncIterator
+from functools import partial
+
+from modelhook import Event, Finish, IncompleteReplyError, ModelhookError, Request
+
+from ._activity import Activity
+from ._body import build_body, built_ins, is_action
+from ._config import GenerationConfig, config_of
+from ._decode import Decoder
+from ._endpoint import post
+
+MAX_CONTINUATIONS = 64
+
+
+async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
+    config = config_of(request.registry)
+    notes = []
+    for tool in built_ins(request):
+        request, changes = tool.prepare(request)
+        notes += changes
+    body, changes = build_body(request, config)
+    for note in notes + changes:
+        yield note
+
+    method = "streamGenerateContent?alt=sse" if request.stream else "generateContent"
+    activity = Activity(config.issuer, f"server_{len(request.messages)}")
+    written = 0
+    for _ in range(MAX_CONTINUATIONS):
+        decoder = Decoder(config.issuer, activity, partial(is_action, request), written)
+        try:
+            async with post(config, request.model.name, method, body) as response:
+                whole = not request.stream and "event-stream" not in response.headers.get("content-type", "")
+                if whole:
+                    for event in decoder.feed(await response.json()):
+                        yield event
+                else:
+                    async for chunk in response.events():
+                        for event in decoder.feed(chunk):
+                            yield event
+                for event in decoder.finish(whole=whole):
+                    yield event
+                decoder.check()
+        except ModelhookError:
+            for event in decoder.salvage():
+                yield event
+            yield decoder.usage
+            raise
+        yield decoder.usage
+        if decoder.reason != "CONTINUATION":
+            yield Finish("length" if decoder.reason == "MAX_TOKENS" else "stop", decoder.reason)
+            return
+        body = {**body, "continuationToken": decoder.continuation_token}
+        written += sum(map(len, decoder.texts))
+    raise IncompleteReplyError(
+        f"Gemini had not finished after {MAX_CONTINUATIONS} requests. Set max_output_tokens.",
+        reason="CONTINUATION",
+        retryable=False,
+    )

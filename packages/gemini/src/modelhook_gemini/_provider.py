@@ -1,0 +1,35 @@
+"""The names that every provider exports."""
+
+import modelhook
+from modelhook import Capabilities, ConfigError, Model, Registry
+
+from ._config import PREFIX, Config, GenerationConfig
+from ._generate import generate
+from ._traits import traits_of
+
+
+def init(config: Config, *, registry: Registry | None = None) -> None:
+    """Sets the account and server for later calls. Without it, the environment decides."""
+    if not isinstance(config, Config):
+        raise ConfigError(f"init takes a modelhook_gemini.Config, not {type(config).__name__}.")
+    (registry or modelhook.default_registry).configure(PREFIX, config)
+
+
+def model(name: str, *, registry: Registry | None = None) -> Model:
+    """The model "gemini/name". Any name works."""
+    return modelhook.lookup_model(PREFIX, name, registry=registry)
+
+
+def define_model(
+    name: str, capabilities: Capabilities | None = None, *, registry: Registry | None = None
+) -> Model:
+    """Defines "gemini/name". The fields set on `capabilities` override what the name suggests."""
+    can = traits_of(name).capabilities.overridden_by(capabilities)
+    return modelhook.define_model(
+        PREFIX,
+        name,
+        None if can.embed and not can.multiturn else generate,
+        capabilities=can,
+        config_type=GenerationConfig,
+        registry=registry,
+    )

@@ -1,0 +1,73 @@
+"""What a model's name says about it. A name that says nothing is taken for a modern model."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from modelhook import Capabilities
+
+_MODERN = Capabilities(
+    multiturn=True,
+    system_role=True,
+    media=True,
+    media_urls=True,
+    tools=True,
+    tool_choice=True,
+    tool_media=("image/png", "image/jpeg", "image/webp", "application/pdf", "text/plain"),
+    output_schema=True,
+    tools_with_output=True,
+    server_tools=True,
+    server_with_custom_tools=True,
+    live=True,
+)
+_LEGACY = r"^gemini-[12]\.|^gemma"
+_NO_TOOLS = Capabilities(tools=False, tool_choice=False, output_schema=False)
+# Each pattern that a name matches changes these capabilities, in order.
+_DEPARTURES = {
+    _LEGACY: Capabilities(tool_media=False, tools_with_output=False, server_with_custom_tools=False),
+    r"^gemma|-(flash|pro)\b|-image|nano-banana|-tts": Capabilities(live=False),
+    r"-live|native-audio": Capabilities(live=True),
+    r"computer-use": Capabilities(tool_media=_MODERN.tool_media, server_with_custom_tools=True),
+    r"-image|nano-banana|-tts|^gemma-[123]": _NO_TOOLS,
+    r"-tts|^gemma-[123]": Capabilities(system_role=False, server_tools=False),
+    r"-tts": Capabilities(multiturn=False, media=False),
+    r"embedding": Capabilities(**dict.fromkeys(Capabilities.model_fields, False) | {"embed": True}),
+}
+_THINKING_LEVELS = {
+    r"gemini-[12]\..*": "",
+    r"gemini-4-(hydrogen|neon)": "low medium high xhigh",
+    r"gemini-4-(argon|carbon)|gemini-3\.[78]-flash|gemini-3\.1-pro-preview.*": "low medium high",
+    r"gemini-3(\.[156])?-flash(-lite|-preview)?": "minimal low medium high",
+    r"gemma-4-.*": "minimal high",
+}
+
+
+@dataclass(frozen=True)
+class Traits:
+    capabilities: Capabilities
+    legacy: bool
+    """From before Gemini 3: it checks no signatures, and takes no steps of built-in tools as history."""
+    ignores_sampling: bool
+    thinking_levels: tuple[str, ...] | None
+    """None where they are not known."""
+    takes_budget: bool
+    speaks: bool
+
+
+@lru_cache(maxsize=256)
+def traits_of(model: str) -> Traits:
+    name = model.removeprefix("models/")
+    capabilities = _MODERN
+    for pattern, departure in _DEPARTURES.items():
+        if re.search(pattern, name):
+            capabilities = capabilities.overridden_by(departure)
+    version = re.match(r"gemini-(\d+)(?:\.(\d+))?-", name)
+    levels = (tuple(each.split()) for key, each in _THINKING_LEVELS.items() if re.fullmatch(key, name))
+    return Traits(
+        capabilities,
+        legacy=bool(re.search(_LEGACY, name)),
+        ignores_sampling=(int(version[1]), int(version[2] or 0)) >= (3, 5) if version else "helium" in name,
+        thinking_levels=next(levels, None),
+        takes_budget=not name.startswith(("gemini-4", "gemma")),
+        speaks="-tts" in name,
+    )
