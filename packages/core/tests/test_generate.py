@@ -149,7 +149,7 @@ def test_a_provider_never_sees_the_data_of_another():
     assert [each.kind for each in reply.adjustments] == ["foreign_history"]
 
 
-@pytest.mark.parametrize("turn", [[], [" \n"], [Thinking("hm")]])
+@pytest.mark.parametrize("turn", [[], [" \n"], [Thinking("hm")], [modelhook.ServerToolResult("search")]])
 def test_an_empty_reply_is_never_a_success(call, turn):
     with pytest.raises(modelhook.MalformedReplyError, match="empty"):
         call(scripted(turn), "hi", middleware=[Retry(attempts=1)])

@@ -48,6 +48,7 @@ from ._parts import (
 )
 from ._registry import Registry, default_registry, define_model, lookup_model
 from ._reply import Chunk, Reply
+from ._signature import as_tool
 from ._storage import dump_messages, load_messages
 from ._stream import AsyncStream, Stream
 from ._sync import run_sync
@@ -118,6 +119,7 @@ __all__ = [
     "Usage",
     "aembed",
     "agenerate",
+    "as_tool",
     "astream",
     "default_registry",
     "define_model",

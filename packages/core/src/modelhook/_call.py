@@ -9,7 +9,7 @@ from ._admit import admit
 from ._errors import MalformedReplyError, ModelhookError, PluginError, ReplyError, UnsupportedError
 from ._events import Event, Finish, Usage
 from ._model import Generate, Request, intercepted
-from ._parts import Media, ServerToolResult, Text, ToolCall, ToolResult
+from ._parts import Media, Text, ToolCall, ToolResult
 from ._sync import iterate_in_thread
 from ._turn import Served
 
@@ -54,7 +54,7 @@ async def call_model(request: Request) -> AsyncGenerator[Event, None]:
                     event = _checked_call(event, calls, request)
                 elif isinstance(event, Text):
                     answered = answered or bool(event.text.strip())
-                elif isinstance(event, Media | ServerToolResult):
+                elif isinstance(event, Media):
                     answered = True
                 elif isinstance(event, ToolResult) or not isinstance(event, Event):
                     raise PluginError(

@@ -8,7 +8,7 @@ from ._capabilities import Capabilities
 from ._events import Adjustment, Event, Finish, Usage
 from ._messages import Message
 from ._model import Model
-from ._parts import Citation, Part, Text, Thinking
+from ._parts import Citation, Part, ProviderData, Text, Thinking
 
 _NO_USAGE = Usage()
 _STOP = Finish()
@@ -25,7 +25,7 @@ class Served(Finish):
 
 
 class Turn:
-    """Joins adjacent deltas of one kind. A part with provider data is never joined to another."""
+    """Joins adjacent deltas of one kind. A part that holds provider data is never joined to another."""
 
     def __init__(self) -> None:
         self.usage = _NO_USAGE
@@ -35,10 +35,11 @@ class Turn:
         self._citations: list[Citation] = []
         self._deltas: list[str] = []
         self._kind: type[Text | Thinking] = Text
+        self._stamp: ProviderData | None = None  # an issuer alone, with no data
 
     def add(self, event: Event) -> None:
         if isinstance(event, str):
-            if self._kind is not Text:
+            if self._kind is not Text or self._stamp is not None:
                 self._start(Text)
             self._deltas.append(event)
         elif isinstance(event, Finish):
@@ -49,9 +50,9 @@ class Turn:
             self.adjustments.append(event)
         elif isinstance(event, Citation):
             self._citations.append(event)
-        elif isinstance(event, Text | Thinking) and event.provider_data is None:
-            if self._kind is not type(event):
-                self._start(type(event))
+        elif isinstance(event, Text | Thinking) and not (event.provider_data and event.provider_data.data):
+            if self._kind is not type(event) or self._stamp != event.provider_data:
+                self._start(type(event), event.provider_data)
             self._deltas.append(event.text)
         else:
             self._start(Text)
@@ -61,8 +62,8 @@ class Turn:
         self._start(Text)
         return Message("model", tuple(self._parts), tuple(self._citations))
 
-    def _start(self, kind: type[Text | Thinking]) -> None:
+    def _start(self, kind: type[Text | Thinking], stamp: ProviderData | None = None) -> None:
         if text := "".join(self._deltas):
-            self._parts.append(self._kind(text))
+            self._parts.append(self._kind(text, provider_data=self._stamp))
         self._deltas.clear()
-        self._kind = kind
+        self._kind, self._stamp = kind, stamp
