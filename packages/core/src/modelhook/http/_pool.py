@@ -46,9 +46,7 @@ class Exchange:
             headers=headers,
             allow_redirects=False,
             proxy=proxy,
-            ssl=_tls(os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR"))
-            if target.scheme == "https"
-            else True,
+            ssl=tls_context() if target.scheme == "https" else True,
         )
         self.status = self._response.status
         self.headers: Mapping[str, str] = self._response.headers
@@ -146,9 +144,13 @@ def _proxy(target: URL, environment: object) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
+def tls_context() -> ssl.SSLContext:
+    """Trusts what SSL_CERT_FILE and SSL_CERT_DIR name, or else the system's authorities, or certifi's."""
+    return _tls(os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR"))
+
+
 @lru_cache(maxsize=8)
 def _tls(file: str | None, folder: str | None) -> ssl.SSLContext:
-    """Trusts what SSL_CERT_FILE and SSL_CERT_DIR name, or else the system's authorities and certifi's."""
     try:
         context = ssl.create_default_context(cafile=file or None, capath=folder or None)
     except OSError as error:
