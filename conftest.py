@@ -58,6 +58,17 @@ def gemini(monkeypatch):
         yield server
 
 
+@pytest.fixture
+def gemini_live(monkeypatch):
+    """The stand-in for Gemini Live, with its address, key and certificate in the environment."""
+    from live_standin import LiveStandIn
+
+    with LiveStandIn() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     """The folder of third-party recordings, which are not part of this repository."""

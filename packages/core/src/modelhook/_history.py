@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ._errors import InputError
-from ._messages import Message
+from ._events import Adjustment
+from ._messages import Message, Prompt
 from ._parts import Media, Opaque, ServerToolCall, ServerToolResult, Text, Thinking, ToolCall, ToolResult
 
 _PARTS_BY_ROLE: dict[str, set[type]] = {
@@ -13,6 +14,30 @@ _PARTS_BY_ROLE: dict[str, set[type]] = {
     "model": {Text, Thinking, Media, ToolCall, ServerToolCall, ServerToolResult, Opaque},
     "tool": {ToolResult},
 }
+_NEW_SYSTEM = Adjustment("system_replaced", "system= took the place of the conversation's system message.")
+
+
+def conversation(
+    system: str | None, given: Iterable[Message] | None, prompt: Prompt | None, notes: list[Adjustment]
+) -> list[Message]:
+    """The arguments of a call as one checked conversation."""
+    if isinstance(given, Message | str):
+        raise InputError("messages= takes a list of Message objects.")
+    messages = checked([*(given or ()), *([] if prompt is None else [Message.user(prompt)])])
+    if system:
+        first = Message.system(system)
+        if messages and messages[0].role == "system" and messages.pop(0) != first:
+            notes.append(_NEW_SYSTEM)
+        messages.insert(0, first)
+    return messages
+
+
+def check_answerable(history: Sequence[Message]) -> None:
+    last = history[-1] if history else None
+    if last is None or last.role == "system" or (last.role == "model" and not last.tool_calls):
+        raise InputError("There is nothing to answer. Give a prompt.")
+    if all(type(part) is Text and not part.text for part in last.parts):
+        raise InputError("The prompt is empty.")
 
 
 def checked(messages: Iterable[Message]) -> list[Message]:

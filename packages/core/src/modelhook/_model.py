@@ -16,6 +16,7 @@ from ._messages import Message
 from ._tools import ServerTool, Tool
 
 if TYPE_CHECKING:
+    from ._live._contract import Connect
     from ._registry import Registry
 
 C = TypeVar("C", bound=GenerationConfig, default=GenerationConfig, covariant=True)
@@ -86,7 +87,7 @@ class Model:
     probe: Callable[[Model, Registry], Awaitable[Capabilities]] | None = None
     """Asks the server for the capabilities. It runs before every turn, so it caches its answer."""
     embedder: Embedder | None = None
-    live: Callable[..., Any] | None = None
+    live: Connect | None = None
     """Opens a live connection."""
 
     @property

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import replace
 from importlib.metadata import EntryPoint
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 import pluggy
 
@@ -21,6 +21,9 @@ from ._model import Embedder, Generate, Model
 from ._names import did_you_mean
 from ._signature import as_tool
 from ._tools import ServerTool, Tool, Toolset
+
+if TYPE_CHECKING:
+    from ._live._contract import Connect
 
 S = TypeVar("S")
 AnyTool = Tool | ServerTool | Toolset
@@ -44,7 +47,7 @@ class ModelOptions(TypedDict, total=False):
     label: str
     probe: Callable[[Model, Registry], Awaitable[Capabilities]] | None
     embedder: Embedder | None
-    live: Callable[..., Any] | None
+    live: Connect | None
 
 
 class Registry:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,7 +22,7 @@ from ._reply import Chunk, Reply
 from ._toolbox import Approve, Outcomes, Toolbox, ToolLike
 from ._turn import Served, Turn
 
-_NEW_SYSTEM = Adjustment("system_replaced", "system= took the place of the conversation's system message.")
+_NEW_SYSTEM = _history._NEW_SYSTEM
 
 
 class Run:
@@ -64,7 +63,8 @@ class Run:
         self._deadline = Deadline(timeout)
         self._chain = Chain(middleware)
         self._adjustments: list[Adjustment] = []
-        self.messages = self._conversation(system, messages, prompt)
+        self.messages = _history.conversation(system, messages, prompt, self._adjustments)
+        _history.check_answerable(self.messages)
         self.pipe: Pipe[Chunk] | None = None
         self.on_change: Callable[[list[Message]], None] | None = None
         self.progressed = False
@@ -74,24 +74,6 @@ class Run:
         self._usage = Usage()
         self._turns = 0
         self._turn: Turn | None = None
-
-    def _conversation(
-        self, system: str | None, given: Iterable[Message] | None, prompt: Prompt | None
-    ) -> list[Message]:
-        if isinstance(given, Message | str):
-            raise InputError("messages= takes a list of Message objects.")
-        messages = _history.checked([*(given or ()), *([] if prompt is None else [Message.user(prompt)])])
-        if system:
-            first = Message.system(system)
-            if messages and messages[0].role == "system" and messages.pop(0) != first:
-                self._adjustments.append(_NEW_SYSTEM)
-            messages.insert(0, first)
-        last = messages[-1] if messages else None
-        if last is None or last.role == "system" or (last.role == "model" and not last.tool_calls):
-            raise InputError("There is nothing to answer. Give a prompt.")
-        if all(type(part) is Text and not part.text for part in last.parts):
-            raise InputError("The prompt is empty.")
-        return messages
 
     async def finish(self) -> Reply[Any]:
         try:
@@ -156,10 +138,7 @@ class Run:
                 )
             elif isinstance(ending, Served) and ending.unformatted:
                 self._keep(message)
-                schema = json.dumps(self._output.schema, ensure_ascii=False)
-                self.messages.append(
-                    Message.user(f"Give that answer as JSON that follows this schema: {schema}")
-                )
+                self.messages.append(Message.user("Give that answer as JSON."))
                 request = request.replace(
                     messages=tuple(self.messages), tools=(), server_tools=(), tool_choice="auto"
                 )

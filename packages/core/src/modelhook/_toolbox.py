@@ -117,7 +117,7 @@ class Toolbox:
                             waiting.append(call)
                             held_up = held_up or job.tool.sequential
                             continue
-                        job.approved = await _ask(self._approve, call)
+                        job.approved = await ask_approval(self._approve, call)
                     if job.approved is False:
                         job.finish(ToolOutput("The user declined this call.", is_error=True))
                     elif len(calls) > 1 and not job.tool.sequential and is_async(job.tool.function):
@@ -148,12 +148,15 @@ class Toolbox:
         return _Job(tool, call, bind(tool, ToolContext(self._context, call, messages, out.results)), out)
 
 
-async def _ask(approve: Approve, call: ToolCall) -> bool:
+async def ask_approval(approve: Approve, call: ToolCall) -> bool:
     answer = approve(call) if is_async(approve) else await run_blocking(lambda: approve(call))
     answer = await answer if inspect.isawaitable(answer) else answer
     if answer is not None and not isinstance(answer, bool):  # "no" is truthy
         raise ConfigError(f"approve= must return True or False, not {type(answer).__name__}.")
     return bool(answer)
+
+
+_ask = ask_approval
 
 
 @dataclass

@@ -2,10 +2,21 @@
 
 import modelhook
 
+from ._live import ScriptedLive, scripted_live
 from ._provider import Config, GenerationConfig, define_model, init, model
 from ._scripted import Scripted, scripted
 
-__all__ = ["Config", "GenerationConfig", "Scripted", "define_model", "init", "model", "scripted"]
+__all__ = [
+    "Config",
+    "GenerationConfig",
+    "Scripted",
+    "ScriptedLive",
+    "define_model",
+    "init",
+    "model",
+    "scripted",
+    "scripted_live",
+]
 
 
 @modelhook.hookimpl

@@ -5,6 +5,7 @@ import hashlib
 import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from typing import Any
 
 import modelhook
 from modelhook import Capabilities, Event, Finish, Model, Registry, Usage
@@ -34,7 +35,7 @@ def define_model(
     name: str, capabilities: Capabilities | None = None, *, registry: Registry | None = None
 ) -> Model:
     """Defines an echo model. It takes any conversation, except for what `capabilities` turns off."""
-    can = EVERYTHING.overridden_by(Capabilities(tool_choice=False, server_tools=False, live=False))
+    can = EVERYTHING.overridden_by(Capabilities(tool_choice=False, server_tools=False))
     return modelhook.define_model(
         "mock",
         name,
@@ -42,9 +43,16 @@ def define_model(
         capabilities=can.overridden_by(capabilities),
         config_type=GenerationConfig,
         embedder=modelhook.Embedder(_embed),
+        live=_connect,
         label="Repeats the last message",
         registry=registry,
     )
+
+
+def _connect(request: modelhook.Request, handle: str | None) -> Any:
+    from ._live import echo_live  # which imports this module
+
+    return echo_live(request, handle)
 
 
 def words(text: str) -> list[str]:
