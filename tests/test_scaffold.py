@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -125,7 +126,7 @@ def installed_from(monkeypatch, **sources):
         source = sources.get(name.removeprefix("modelhook-"))
         return [Distribution(json.dumps(source))] if source else []
 
-    monkeypatch.setattr("importlib.metadata.distributions", distributions)
+    monkeypatch.setattr("modelhook._scaffold._project.metadata", SimpleNamespace(distributions=distributions))
 
 
 def test_a_git_install_of_the_workspace_leads_to_its_commit(monkeypatch, tmp_path):

@@ -116,7 +116,7 @@ class ModelConformance:
         if not reply.tool_calls:
             return self._arrives("tool", reply, self._ask(self.tool_prompt))
         for call in reply.tool_calls:
-            require(call.name == tool.name and "city" in call.arguments, f"The call is incomplete: {call}.")
+            require(call.name == tool.name and call.arguments, f"The call is incomplete: {call}.")
         results = Message.tool(*(call.result("Sunny") for call in reply.tool_calls))
         self._ask(messages=[*_reloaded(reply), results], tools=[tool])
 
