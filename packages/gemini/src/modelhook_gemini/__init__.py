@@ -1,26 +1,47 @@
 """Gemini models and tools for modelhook."""
 
+from typing import TYPE_CHECKING
+
 import modelhook
 
 from ._activity import search_suggestions
 from ._builtins import CodeExecution, FileSearch, GeminiTool, GoogleMaps, GoogleSearch, UrlContext
 from ._config import PREFIX, Config, EmbedConfig, GenerationConfig
-from ._provider import define_model, init, model
+from ._files import adelete_file, aupload_file, delete_file, upload_file
+from ._provider import define_model, init, model, served_models
+from ._records import Document, Store, Upload, UploadError
+from ._stores import AsyncStores, Stores
+from ._tokens import acount_tokens, count_tokens
+
+if TYPE_CHECKING:
+    import click
 
 __all__ = [
+    "AsyncStores",
     "CodeExecution",
     "Config",
+    "Document",
     "EmbedConfig",
     "FileSearch",
     "GeminiTool",
     "GenerationConfig",
     "GoogleMaps",
     "GoogleSearch",
+    "Store",
+    "Stores",
+    "Upload",
+    "UploadError",
     "UrlContext",
+    "acount_tokens",
+    "adelete_file",
+    "aupload_file",
+    "count_tokens",
     "define_model",
+    "delete_file",
     "init",
     "model",
     "search_suggestions",
+    "upload_file",
 ]
 
 
@@ -33,3 +54,15 @@ def register_tools(registry: modelhook.Registry) -> None:
 @modelhook.hookimpl
 def resolve_model(registry: modelhook.Registry, name: str) -> modelhook.Model:
     return define_model(name, registry=registry)
+
+
+@modelhook.hookimpl
+async def list_models(registry: modelhook.Registry) -> list[str]:
+    return await served_models(registry)
+
+
+@modelhook.hookimpl
+def register_commands(group: "click.Group", registry: modelhook.Registry) -> None:
+    from ._commands import add_commands
+
+    add_commands(group, registry)

@@ -29,6 +29,8 @@ class Config:
     headers: Mapping[str, str] | None = field(default=None, repr=False)
     http_client: Any = field(default=None, repr=False)
     """Your own httpx client, sync or async."""
+    inline_limit: int = 70_000_000
+    """The bytes of media in one request, which Google limits to 100 MB of base64. The rest is uploaded."""
 
     def __post_init__(self) -> None:
         env, found = os.environ.get, vars(self)

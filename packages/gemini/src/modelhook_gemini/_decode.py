@@ -54,7 +54,7 @@ class Decoder:
     def feed(self, chunk: Any) -> list[Event]:
         if isinstance(chunk, list):
             return [event for each in chunk for event in self.feed(each)]
-        if (usage := chunk.get("usageMetadata")) and not _COUNTS.isdisjoint(usage):
+        if (usage := chunk.get("usageMetadata")) and not usage.keys().isdisjoint(_COUNTS):
             self._usage = usage
         if not (candidates := chunk.get("candidates")):
             if "error" in chunk:
@@ -75,6 +75,9 @@ class Decoder:
             if self._held or "functionCall" in part:
                 self._held.append(part)
                 if "functionResponse" in part:
+                    self._ending = (
+                        candidate if self._ending is candidate else None
+                    )  # the call's STOP was no end
                     events += self.release(only_if_answered=True)
             elif text and len(part) == 1 and type(text) is str:
                 events.append(text)
@@ -111,7 +114,7 @@ class Decoder:
         if rest.get("willContinue"):  # cut off in the middle of its arguments
             self._ending = None if self.reason in ("STOP", "MAX_TOKENS") else self._ending
             return None
-        name, arguments = rest.pop("name", ""), rest.pop("args", None)
+        name, arguments = rest.pop("name"), rest.pop("args", None)
         data: Wire = {"wire": {**wire, "functionCall": rest}}
         if self._is_action(name):
             data["action"] = True
@@ -149,18 +152,19 @@ class Decoder:
 
     @property
     def usage(self) -> Usage:
-        count = self._usage.get
-        thinking = count("thoughtsTokenCount") or 0
+        """The last counts, since each chunk repeats them."""
+        count = {name: n for name, n in self._usage.items() if type(n) is int}.get
+        thinking = count("thoughtsTokenCount", 0)
         return Usage(
-            (count("promptTokenCount") or 0) + (count("toolUsePromptTokenCount") or 0),
-            (count("candidatesTokenCount") or 0) + thinking,
+            count("promptTokenCount", 0) + count("toolUsePromptTokenCount", 0),
+            count("candidatesTokenCount", 0) + thinking,
             thinking,
-            count("cachedContentTokenCount") or 0,
+            count("cachedContentTokenCount", 0),
         )
 
     def finish(self, *, whole: bool) -> list[Event]:
         """What waited for the end of the response. `check` says whether that was a good end."""
-        if whole and self._ending is None and self.texts:
+        if whole and self._ending is None:
             self._ending = {"finishReason": "STOP"}  # a whole JSON body cannot have been cut off
         events = self.release() if self._held else []
         if not self._with_metadata:

@@ -94,7 +94,8 @@ class Encoder:
             call = {"name": part.name, "args": part.arguments, **kept.get("functionCall", {})}
             return {**kept, "functionCall": call}
         if isinstance(part, ToolResult):
-            return {"functionResponse": self.function_response(part, self._calls[part.id])}
+            answered = self._calls.get(part.id) or ToolCall(part.name)
+            return {"functionResponse": self.function_response(part, answered)}
         if isinstance(part, Media):
             [(kind, payload)] = self.media(part).items()
             return {**kept, kind: payload | kept.get(kind, {})}

@@ -46,7 +46,7 @@ def explained(error: ProviderError, *, vertex: bool = False) -> ProviderError:
     elif error.status == 400 and _TOO_LONG.search(message):
         kind, fix = ContextLengthError, "Send less history or media."
     elif error.status == 404 and "models/" in message:
-        kind, fix = NotFoundError, "`modelhook_gemini.list_models()` gives the names that are served."
+        kind, fix = NotFoundError, "`modelhook models gemini` lists the names that are served."
     else:
         return error
     return kind(f"{message} {fix}", status=error.status, body=error.body)

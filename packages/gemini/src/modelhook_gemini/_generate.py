@@ -3,15 +3,26 @@
 from collections.abc import AsyncIterator
 from functools import partial
 
-from modelhook import Event, Finish, IncompleteReplyError, ModelhookError, Request
+from modelhook import (
+    Adjustment,
+    AuthError,
+    Event,
+    Finish,
+    IncompleteReplyError,
+    ModelhookError,
+    NotFoundError,
+    Request,
+)
 
 from ._activity import Activity
 from ._body import build_body, built_ins, is_action
 from ._config import GenerationConfig, config_of
 from ._decode import Decoder
 from ._endpoint import post
+from ._files import forget, too_large_to_inline, upload_once
 
 MAX_CONTINUATIONS = 64
+_UPLOADED = Adjustment("uploaded_media", "Put media too large to inline in the Files API, for 48 hours.")
 
 
 async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
@@ -20,7 +31,11 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
     for tool in built_ins(request):
         request, changes = tool.prepare(request)
         notes += changes
-    body, changes = build_body(request, config)
+    large = too_large_to_inline(request.messages, config)
+    uploads = await upload_once(large, request.registry) if large else {}
+    body, changes = build_body(request, config, uploads)
+    if uploads:
+        notes.append(_UPLOADED)
     for note in notes + changes:
         yield note
 
@@ -42,7 +57,9 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
                 for event in decoder.finish(whole=whole):
                     yield event
                 decoder.check()
-        except ModelhookError:
+        except ModelhookError as error:
+            if isinstance(error, AuthError | NotFoundError):
+                forget(uploads)
             for event in decoder.salvage():
                 yield event
             yield decoder.usage

@@ -1,10 +1,12 @@
 """The names that every provider exports."""
 
 import modelhook
-from modelhook import Capabilities, ConfigError, Model, Registry
+from modelhook import Capabilities, ConfigError, Embedder, Model, Registry
 
-from ._config import PREFIX, Config, GenerationConfig
+from ._config import PREFIX, Config, EmbedConfig, GenerationConfig
+from ._embed import embed
 from ._generate import generate
+from ._sdk import attempt, sdk_client
 from ._traits import traits_of
 
 
@@ -31,5 +33,16 @@ def define_model(
         None if can.embed and not can.multiturn else generate,
         capabilities=can,
         config_type=GenerationConfig,
+        embedder=Embedder(embed, EmbedConfig) if can.embed else None,
         registry=registry,
     )
+
+
+async def served_models(registry: Registry) -> list[str]:
+    async with sdk_client(registry) as client:
+
+        async def every_page() -> list[str]:
+            pages = await client.models.list(config={"page_size": 1000})
+            return [each.name.rpartition("/")[2] async for each in pages if each.name]
+
+        return await attempt(registry, every_page)

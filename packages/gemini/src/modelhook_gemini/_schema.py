@@ -102,4 +102,5 @@ def _translate_bound(node: Schema, exclusive: str, inclusive: str, step: int) ->
     if node.get("type") == "integer":
         del node[exclusive]
         bound = math.floor(bound) + 1 if step > 0 else math.ceil(bound) - 1
-    node[inclusive] = (max if step > 0 else min)(bound, node.get(inclusive, bound))
+    if inclusive not in node or (bound - node[inclusive]) * step > 0:
+        node[inclusive] = bound

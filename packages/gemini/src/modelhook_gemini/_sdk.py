@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
-import os
-import ssl
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+import re
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from urllib.parse import urlsplit
 
 from modelhook import (
@@ -19,6 +20,9 @@ from modelhook import (
     NetworkError,
     ProviderError,
     Registry,
+    Retry,
+    UnsupportedError,
+    run_sync,
 )
 
 from ._config import Config, config_of
@@ -27,6 +31,9 @@ from ._errors import explained
 
 if TYPE_CHECKING:
     from google.genai.client import AsyncClient
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _SILENCE_SECONDS = 300
 
@@ -43,7 +50,9 @@ async def sdk_client(registry: Registry | None, **http_options: Any) -> AsyncIte
     import httpx2
     from google import genai
 
-    tls = _tls(os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR"))
+    from modelhook import http
+
+    tls = http.tls_context()  # or else the SDK loads the certificates three times for each client
     async with AsyncExitStack() as stack:
         transport = config.http_client
         if not hasattr(transport, "aclose"):
@@ -80,9 +89,63 @@ async def sdk_client(registry: Registry | None, **http_options: Any) -> AsyncIte
             raise ours from None
 
 
+def developer_client(registry: Registry | None, feature: str) -> AbstractAsyncContextManager[AsyncClient]:
+    """`sdk_client` for what Vertex AI lacks."""
+    if config_of(registry).vertex:
+        raise UnsupportedError(
+            f"{feature} is not part of Vertex AI. Use the Gemini Developer API, or put large media in Cloud "
+            'Storage and pass Media.from_url("gs://...").'
+        )
+    return sdk_client(registry)
+
+
+async def attempt(
+    registry: Registry | None, request: Callable[[], Awaitable[T]], *, creates: bool = False
+) -> T:
+    """Makes a request under the default `Retry`. One that `creates` is repeated only if turned away."""
+    failures = 0
+    while True:
+        try:
+            return await request()
+        except Exception as error:
+            ours = error if isinstance(error, ModelhookError) else translated(error, config_of(registry))
+            if ours is None:
+                raise
+        if creates and getattr(ours, "status", None) not in (429, 503):
+            raise ours
+        failures += 1
+        await asyncio.sleep(Retry().wait_after(ours, failures, None))
+
+
+def pauses(timeout: float) -> Iterator[float]:
+    """The growing waits between polls, which run out `timeout` seconds after the first."""
+    if not (isinstance(timeout, int | float) and timeout > 0):
+        raise ConfigError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+
+    def waits() -> Iterator[float]:
+        end, pause = time.monotonic() + timeout, 0.1
+        while (left := end - time.monotonic()) > 0:
+            yield min(pause, left)
+            pause = min(pause * 2, 5)
+
+    return waits()
+
+
+def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    """The sync form of `afunction` or `_function`."""
+
+    @wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        return run_sync(function(*args, **kwargs))
+
+    run.__name__ = run.__qualname__ = function.__name__[1:]  # so that it pickles
+    return run
+
+
 def translated(error: Exception, config: Config, token: str | None = None) -> ModelhookError | None:
     """Our error for one from the SDK or its transport, or None for any other."""
     from google.genai import errors
+    from pydantic import ValidationError
 
     from modelhook import http
 
@@ -100,6 +163,8 @@ def translated(error: Exception, config: Config, token: str | None = None) -> Mo
         return MalformedReplyError(
             "The reply from Gemini is not valid JSON. Check the base URL and any proxy."
         )
+    if isinstance(error, ValidationError) or re.search("^.?Failed to (upload|create) file", str(error)):
+        return MalformedReplyError(scrubbed(f"The reply from Gemini has an unexpected shape: {error}")[:300])
     kinds = {each.__name__ for each in type(error).__mro__ if each.__module__.startswith("httpx")}
     if "TimeoutException" in kinds and "ConnectTimeout" not in kinds:
         return DeadlineError(f"Gemini sent nothing for {_SILENCE_SECONDS} s.")
@@ -108,14 +173,3 @@ def translated(error: Exception, config: Config, token: str | None = None) -> Mo
     if "HTTPError" in kinds:
         return NetworkError(scrubbed(f"The connection to Gemini failed ({type(error).__name__}: {error})."))
     return None
-
-
-@lru_cache(maxsize=8)
-def _tls(file: str | None, folder: str | None) -> ssl.SSLContext:
-    """One context for all clients: the SDK would load the certificates three times for each."""
-    import certifi
-
-    try:
-        return ssl.create_default_context(cafile=file or certifi.where(), capath=folder or None)
-    except OSError as error:
-        raise ConfigError(f"Cannot load the certificates in SSL_CERT_FILE or SSL_CERT_DIR: {error}") from None

@@ -52,6 +52,8 @@ class Traits:
     """None where they are not known."""
     takes_budget: bool
     speaks: bool
+    takes_task_type: bool
+    """If not, an embedding's task goes in its text."""
 
 
 @lru_cache(maxsize=256)
@@ -69,5 +71,6 @@ def traits_of(model: str) -> Traits:
         ignores_sampling=(int(version[1]), int(version[2] or 0)) >= (3, 5) if version else "helium" in name,
         thinking_levels=next(levels, None),
         takes_budget=not name.startswith(("gemini-4", "gemma")),
+        takes_task_type=not re.match(r"gemini-embedding-[2-9]", name),
         speaks="-tts" in name,
     )

@@ -1,0 +1,45 @@
+"""Text to vectors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from modelhook import ConfigError, EmbedRequest
+
+from ._builtins import given
+from ._config import EmbedConfig, config_of
+from ._endpoint import post
+from ._sdk import sdk_client
+from ._traits import traits_of
+
+_TASKS = {
+    "retrieval_query": "search result",
+    "semantic_similarity": "sentence similarity",
+    "fact_verification": "fact checking",
+    "question_answering": "question answering",
+    "code_retrieval_query": "code retrieval",
+}
+
+
+async def embed(request: EmbedRequest[EmbedConfig]) -> Sequence[Sequence[float]]:
+    config, options, name = config_of(request.registry), request.config, request.model.name
+    task, texts = options.task_type, request.texts
+    if options.title and task != "retrieval_document":
+        raise ConfigError('A title goes with task_type="retrieval_document".')
+    settings: Any = given(outputDimensionality=options.dimensions)
+    if task and traits_of(name).takes_task_type:
+        settings |= given(taskType=task.upper(), title=options.title)
+    elif task == "retrieval_document":
+        texts = [f"title: {options.title or 'none'} | text: {text}" for text in texts]
+    elif task:
+        texts = [f"task: {_TASKS.get(task, task)} | query: {text}" for text in texts]
+    contents: list[Any] = [{"parts": [{"text": text}]} for text in texts]
+    if config.vertex:  # its endpoint depends on the model, which the SDK keeps track of
+        async with sdk_client(request.registry) as client:
+            settings["autoTruncate"] = False
+            reply = await client.models.embed_content(model=name, contents=contents, config=settings)
+        return [each.values or () for each in reply.embeddings or ()]
+    # Not through the SDK, which spends several times as long on each number.
+    model = f"models/{name.removeprefix('models/')}"
+    body = {"requests": [{"model": model, "content": content, **settings} for content in contents]}
+    async with post(config, name, "batchEmbedContents", body) as response:
+        return [each["values"] for each in (await response.json())["embeddings"]]

@@ -1,0 +1,125 @@
+"""Sends files to a store, and follows their indexing."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from modelhook import InputError, ModelhookError, ProviderError, Registry
+
+from ._local import LocalFile
+from ._records import Upload, UploadError, as_document
+from ._sdk import attempt
+
+if TYPE_CHECKING:
+    from google.genai.client import AsyncClient
+
+T = TypeVar("T")
+_AT_ONCE = 4
+
+
+class Indexer:
+    """A fault of one file is noted in `upload`. Any other, such as a bad key, stops the work."""
+
+    def __init__(
+        self,
+        client: AsyncClient,
+        registry: Registry | None,
+        upload: Upload,
+        progress: Callable[[Upload], object] | None,
+    ) -> None:
+        self._client = client
+        self._registry = registry
+        self._upload = upload
+        self._progress = progress or (lambda upload: None)
+        self._operations: dict[str, Any] = {}
+
+    @property
+    def pending(self) -> int:
+        return len(self._operations)
+
+    async def send(self, store: str, settings: Mapping[LocalFile, Any]) -> None:
+        async def transfer(file: LocalFile) -> Any:
+            with file.open() as stream:
+                return await self._client.file_search_stores.upload_to_file_search_store(
+                    file_search_store_name=store, file=stream, config=settings[file]
+                )
+
+        async def send_one(file: LocalFile) -> None:
+            try:
+                operation = await attempt(self._registry, lambda: transfer(file), creates=True)
+            except (InputError, ProviderError) as error:
+                if isinstance(error, ProviderError) and not _is_about_the_file(error):
+                    raise
+                self._upload.failed[file.name] = str(error)
+            else:
+                self._operations[file.name] = operation
+                self._upload.uploaded.append(file.name)
+            self._progress(self._upload)
+
+        self._progress(self._upload)
+        await self._for_each(settings, send_one)
+
+    async def wait(self, pauses: Iterator[float]) -> bool:
+        """False if the time ran out."""
+        await self._for_each(list(self._operations), self._settle)
+        while self._operations:
+            if (pause := next(pauses, None)) is None:
+                return False
+            await asyncio.sleep(pause)
+            await self._for_each(list(self._operations), self._poll)
+        return True
+
+    def outcome(self) -> Upload:
+        upload = self._upload
+        upload.documents.sort(key=lambda each: each.display_name)
+        if upload.failed:
+            reasons = "; ".join(f"{name!r}: {why!r}" for name, why in sorted(upload.failed.items())[:5])
+            error = UploadError(f"{len(upload.failed)} of {upload.total} files failed. {reasons}")
+            error.upload = upload
+            raise error
+        return upload
+
+    async def _poll(self, name: str) -> None:
+        operation = self._operations[name]
+        self._operations[name] = await attempt(self._registry, lambda: self._client.operations.get(operation))
+        await self._settle(name)
+
+    async def _settle(self, name: str) -> None:
+        """Google leaves out `done` from many an operation that has ended, so the document's state decides."""
+        operation = self._operations[name]
+        if key := operation.response and operation.response.document_name:
+            documents = self._client.file_search_stores.documents
+            document = as_document(await attempt(self._registry, lambda: documents.get(name=key)))
+            if document.state == "pending" and not operation.error:
+                return
+        elif not (operation.done or operation.error):
+            return
+        if key and document.state != "failed" and not operation.error:
+            self._upload.documents.append(document)
+        else:
+            self._upload.failed[name] = (operation.error or {}).get("message") or "Google could not index it."
+        del self._operations[name]
+        self._progress(self._upload)
+
+    async def _for_each(self, items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> None:
+        queue = iter(items)
+
+        async def worker() -> None:
+            for item in queue:
+                await work(item)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(_AT_ONCE):
+                    group.create_task(worker())
+        except ExceptionGroup as failures:
+            error = failures.exceptions[0]
+            if isinstance(error, ModelhookError) and (sent := len(self._upload.uploaded)):
+                error.args = (f"{error} {sent} files were uploaded; skip_existing sends only the rest.",)
+            raise error from None
+
+
+def _is_about_the_file(error: ProviderError) -> bool:
+    return type(error) is ProviderError and error.status in (400, 413, 415)

@@ -1,0 +1,174 @@
+"""File Search stores and their documents."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from modelhook import ConfigError, DeadlineError, ProviderError, Registry
+
+from ._builtins import given, store_name
+from ._indexing import Indexer
+from ._local import find_documents
+from ._records import Document, Metadata, Store, Upload, as_document, as_store, write_metadata
+from ._sdk import attempt, blocking, developer_client, pauses
+
+if TYPE_CHECKING:
+    from google.genai.client import AsyncClient
+
+_PAGE_SIZE = 20  # the most that Google gives
+
+
+@dataclass(frozen=True)
+class _Account:
+    registry: Registry | None = None
+
+    async def _call(self, request: Callable[[AsyncClient], Awaitable[Any]], *, creates: bool = False) -> Any:
+        async with developer_client(self.registry, "File Search") as client:
+            return await attempt(self.registry, lambda: request(client), creates=creates)
+
+    async def _create(self, display_name: str | None = None, *, embedding_model: str | None = None) -> Store:
+        """Makes an empty store. A display name is only a label, and need not be unique."""
+        settings: Any = given(display_name=display_name, embedding_model=embedding_model)
+        return as_store(
+            await self._call(lambda sdk: sdk.file_search_stores.create(config=settings), creates=True)
+        )
+
+    async def _get(self, store: Store | str) -> Store:
+        """The store as it is now."""
+        name = store_name(store)
+        return as_store(await self._call(lambda sdk: sdk.file_search_stores.get(name=name)))
+
+    async def _list(self) -> list[Store]:
+        """All stores, from every page."""
+        found = await self._call(
+            lambda sdk: _all(sdk.file_search_stores.list(config={"page_size": _PAGE_SIZE}))
+        )
+        return [as_store(each) for each in found]
+
+    async def _delete(self, store: Store | str, *, force: bool = False) -> None:
+        """Deletes a store. One that holds documents goes only with `force`, which deletes them too."""
+        name = store_name(store)
+        settings: Any = given(force=force or None)
+        try:
+            await self._call(lambda sdk: sdk.file_search_stores.delete(name=name, config=settings))
+        except ProviderError as error:
+            if error.status == 400 and not force:
+                error.args = (f"{error} To delete {name} with its documents, set force.",)
+            raise
+
+    async def _documents(self, store: Store | str) -> list[Document]:
+        """All documents of a store, from every page."""
+        name = store_name(store)
+        found = await self._call(
+            lambda sdk: _all(
+                sdk.file_search_stores.documents.list(parent=name, config={"page_size": _PAGE_SIZE})
+            )
+        )
+        return [as_document(each) for each in found]
+
+    async def _delete_document(self, document: Document | str) -> None:
+        """Deletes a document and its chunks."""
+        name = document.name if isinstance(document, Document) else str(document)
+        if not re.fullmatch(r"fileSearchStores/[\w-]+/documents/[\w-]+", name, re.ASCII):
+            raise ConfigError(
+                f"{name!r} is not the name of a document, which looks like fileSearchStores/a/documents/b."
+            )
+        await self._call(
+            lambda sdk: sdk.file_search_stores.documents.delete(name=name, config={"force": True})
+        )
+
+    async def _upload(
+        self,
+        store: Store | str,
+        path: str | os.PathLike[str],
+        *,
+        metadata: Metadata | Callable[[Path], Metadata] | None = None,
+        chunk_tokens: int | None = None,
+        overlap_tokens: int | None = None,
+        skip_existing: bool = False,
+        progress: Callable[[Upload], object] | None = None,
+        wait: bool = True,
+        timeout: float = 600,
+    ) -> Upload:
+        """Uploads a file or a folder, then waits at most `timeout` seconds until it is indexed.
+
+        `metadata` may be a function of each file's path. `skip_existing` leaves out the files whose names the
+        store has. `progress` is called at the start and after each step.
+        """
+        name, waits = store_name(store), pauses(timeout)
+        files, skipped = await asyncio.to_thread(find_documents, Path(path).expanduser())
+        sizes = given(max_tokens_per_chunk=chunk_tokens, max_overlap_tokens=overlap_tokens)
+        if not all(type(size) is int and size >= 0 for size in sizes.values()):
+            raise ConfigError("chunk_tokens and overlap_tokens are whole numbers of tokens.")
+        if skip_existing:
+            there = {each.display_name for each in await self._documents(name) if each.state != "failed"}
+            skipped |= {file.name: "The store has it." for file in files if file.name in there}
+            files = [file for file in files if file.name not in there]
+        settings = {
+            file: given(
+                display_name=file.name,
+                mime_type=file.mime_type,
+                custom_metadata=write_metadata(metadata(file.path) if callable(metadata) else metadata),
+                chunking_config={"white_space_config": sizes} if sizes else None,
+            )
+            for file in files
+        }
+        upload = Upload(len(files), skipped=skipped)
+        async with developer_client(self.registry, "File Search") as client:
+            indexer = Indexer(client, self.registry, upload, progress)
+            await indexer.send(name, settings)
+            if wait and not await indexer.wait(waits):
+                raise _still_indexing(name, indexer.pending, timeout)
+        return indexer.outcome()
+
+    async def _wait(self, store: Store | str, *, timeout: float = 600) -> Store:
+        """Waits until no document of the store is pending, and returns the store."""
+        waits = pauses(timeout)
+        while (found := await self._get(store)).pending_documents:
+            if (pause := next(waits, None)) is None:
+                raise _still_indexing(found.name, found.pending_documents, timeout)
+            await asyncio.sleep(pause)
+        return found
+
+
+class AsyncStores(_Account):
+    """The File Search stores of the account that a registry is set up for."""
+
+    create = _Account._create
+    get = _Account._get
+    list = _Account._list
+    delete = _Account._delete
+    upload = _Account._upload
+    wait = _Account._wait
+    documents = _Account._documents
+    delete_document = _Account._delete_document
+
+
+class Stores(_Account):
+    """`AsyncStores` for sync code."""
+
+    create = blocking(_Account._create)
+    get = blocking(_Account._get)
+    list = blocking(_Account._list)
+    delete = blocking(_Account._delete)
+    upload = blocking(_Account._upload)
+    wait = blocking(_Account._wait)
+    documents = blocking(_Account._documents)
+    delete_document = blocking(_Account._delete_document)
+
+
+async def _all(first_page: Awaitable[Any]) -> list[Any]:
+    return [each async for each in await first_page]
+
+
+def _still_indexing(store: str, pending: int, timeout: float) -> DeadlineError:
+    return DeadlineError(
+        f"Google was still indexing {pending} of the documents in {store} after {timeout:g} s. "
+        "They are uploaded and the work goes on, so wait for the store again instead of uploading again."
+    )
