@@ -296,3 +296,16 @@ def test_ctrl_c_in_a_tool_loses_no_finished_turn():
         chat.send("go")
     assert results(chat)[0].content == 2
     assert chat.send("again").text == "ok"
+
+
+@pytest.mark.parametrize("confirm", [False, True])
+async def test_a_cancelled_tool_runs_again_unless_it_was_approved(confirm):
+    async def pay():
+        task.cancel()
+        await asyncio.Event().wait()
+
+    tools = [modelhook.tool(pay, confirm=confirm)]
+    chat = modelhook.Chat(scripted(ToolCall("pay")), tools=tools, approve=lambda call: True)
+    task = asyncio.create_task(chat.asend("go"))
+    await asyncio.wait([task])
+    assert len(results(chat)) == confirm

@@ -145,7 +145,8 @@ class Toolbox:
     def _prepare(self, tool: Tool | None, call: ToolCall, messages: Sequence[Message], out: Outcomes) -> _Job:
         if tool is None:
             raise ToolError(f"There is no tool {call.name!r}. The tools are: {', '.join(self.by_name)}.")
-        return _Job(tool, call, bind(tool, ToolContext(self._context, call, messages, out.results)), out)
+        function = bind(tool, ToolContext(self._context, call, messages, out.results))
+        return _Job(tool, call, function, out, once=tool is self._client_tool)
 
 
 async def ask_approval(approve: Approve, call: ToolCall) -> bool:
@@ -167,13 +168,16 @@ class _Job:
     call: ToolCall
     function: Callable[[], Any]
     outcomes: Outcomes
+    once: bool
+    """It acts on the world step by step, so once begun it is never run again."""
     approved: bool | None = None
 
     async def run(self) -> None:
         with _tracing.tool_span(self.call, self.outcomes.results):
             pending = self._start() if is_async(self.tool.function) else await run_blocking(self._start)
             if pending is not None:
-                self.outcomes.results.pop(self.call.id)  # an awaited tool stops when it is cancelled
+                if not (self.once or self.approved):  # a cancelled tool has stopped, so it may run again
+                    self.outcomes.results.pop(self.call.id)
                 try:
                     value = await pending
                 except Exception as error:
@@ -195,7 +199,8 @@ class _Job:
     def _failure(self, error: Exception) -> ToolOutput:
         if isinstance(error, ToolError):
             return ToolOutput(str(error), is_error=True)
-        self.outcomes.results.pop(self.call.id, None)
+        if not self.once:
+            self.outcomes.results.pop(self.call.id, None)
         raise ToolFailed(f"The tool {self.call.name} raised {error!r}", call=self.call) from error
 
     def finish(self, value: Any) -> None:
