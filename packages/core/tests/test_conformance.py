@@ -135,7 +135,7 @@ BROKEN = [
     ("test_reply", adding(lambda _: [{"text": "Hi"}]), "yielded dict"),
     ("test_streaming", adding(lambda request: ["It "] * request.stream), "The text"),
     ("test_streaming", adding(lambda request: [Usage(5)] * request.stream), "input tokens"),
-    ("test_streaming", adding(lambda request: [] if request.stream else signed({})), "provider data"),
+    ("test_streaming", adding(lambda request: [] if request.stream else signed({"a": 1})), "provider data"),
     ("test_history", keeping(lambda message, request: message is request.messages[-1]), "history changed"),
     ("test_system_role", keeping(lambda message, _: message.role != "system"), "system message changed"),
     ("test_media", each_message(lambda message: Message.user(message.text)), "attachment changed"),

@@ -80,7 +80,7 @@ class Decoder:
     def _beside_text(self, delta: Json, whole: bool) -> Iterator[Event]:
         if name := next((each for each in _THINKING if delta.get(each)), None):
             self._thinking_field = name
-            yield Thinking(delta[name])
+            yield Thinking(delta[name], provider_data=ProviderData(self._server.issuer, {}))
         self._refusal += delta.get("refusal") or ""
         for fragment in delta.get("tool_calls") or ():
             self._add_fragment(fragment, whole)
