@@ -1,0 +1,1 @@
+"""One file a contender, each with the same five functions. Anything reusable is built once, untimed."""

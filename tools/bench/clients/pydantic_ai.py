@@ -1,0 +1,37 @@
+from jobs import GEMINI, OLLAMA, ON_GEMINI, URL
+from pydantic_ai import Agent, ModelRequest, ModelResponse, NativeOutput, TextPart, UserPromptPart
+
+if ON_GEMINI:
+    from pydantic_ai.models.google import GoogleModel
+    from pydantic_ai.providers.google import GoogleProvider
+
+    model = GoogleModel(GEMINI, provider=GoogleProvider(base_url=URL))
+else:
+    from pydantic_ai.models.ollama import OllamaModel
+    from pydantic_ai.providers.ollama import OllamaProvider
+
+    model = OllamaModel(OLLAMA, provider=OllamaProvider(base_url=f"{URL}/v1"))
+agent = Agent(model)
+
+
+def message(from_user, text):
+    return ModelRequest([UserPromptPart(text)]) if from_user else ModelResponse([TextPart(text)])
+
+
+async def ask(prompt, earlier=None, agent=agent):
+    return (await agent.run(prompt, message_history=earlier)).output
+
+
+def with_tools(functions):
+    agent = Agent(model, tools=functions)
+    return lambda prompt: ask(prompt, agent=agent)
+
+
+def with_output(cls):
+    agent = Agent(model, output_type=NativeOutput(cls))
+    return lambda prompt: ask(prompt, agent=agent)
+
+
+async def stream(prompt):
+    async with agent.run_stream(prompt) as reply:
+        return [text async for text in reply.stream_text(delta=True, debounce_by=None)]
