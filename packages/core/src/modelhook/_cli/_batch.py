@@ -1,0 +1,230 @@
+"""`modelhook batch`."""
+
+import asyncio
+import hashlib
+import io
+import json
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from .._batch import AsyncBatch, BatchResult, abatch
+from .._errors import (
+    ApprovalRequired,
+    AuthError,
+    BlockedError,
+    ConfigError,
+    ContextLengthError,
+    InputError,
+    ModelhookError,
+    NotFoundError,
+    UnsupportedError,
+)
+from .._generate import Options
+from .._middleware import RateLimit
+from .._signature import as_tool
+from . import _views
+from ._arguments import call_options, find_model, schema_of
+from ._errors import explained
+from ._files import claimed, save_media
+from ._results import Results
+from ._rows import Row, Template, read_rows
+from ._text import note, stderr, tool_prints_aside
+
+_DOOMS_EVERY_ROW = (ApprovalRequired, AuthError, ConfigError, NotFoundError, UnsupportedError)
+_FAULT_OF_THE_ROW = (BlockedError, ContextLengthError, InputError)
+_MOST_FAILURES_IN_A_ROW = 20
+_LOG_SECONDS = 10
+
+
+class _Task(NamedTuple):
+    row: int
+    input: Row
+    earlier_error: str | None
+
+
+@dataclass
+class _Tally:
+    rows: int = 0
+    done_before: int = 0
+    done: int = 0
+    failed: int = 0
+    streak: int = 0
+    first_error: str = ""
+    doom: str = ""
+    """Why no more rows are started."""
+    notes: Counter[str] = field(default_factory=Counter)
+
+    def add(self, result: BatchResult[Any, _Task]) -> None:
+        if reply := result.reply:
+            self.done += 1
+            self.streak = 0
+            self.notes.update({each.kind.replace("_", " ") for each in reply.adjustments})
+            self.notes["cut at the length limit"] += reply.finish_reason == "length"
+        elif error := result.error:
+            self.failed += 1
+            self.first_error = self.first_error or f"Row {result.input.row}: {explained(error)}"
+            # A row that fails as it did before says nothing of the rest, and must not block them for ever.
+            if (
+                not isinstance(error, _FAULT_OF_THE_ROW)
+                and type(error).__name__ != result.input.earlier_error
+            ):
+                self.streak += 1
+                if isinstance(error, _DOOMS_EVERY_ROW) or self.streak >= _MOST_FAILURES_IN_A_ROW:
+                    self.doom = self.doom or explained(error)
+
+    def __str__(self) -> str:
+        before = f" ({self.done_before:,} earlier)" if self.done_before else ""
+        return f"{self.done_before + self.done:,} of {self.rows:,} rows done{before}, {self.failed:,} failed."
+
+
+def run_batch(
+    source: str,
+    output: str,
+    model: str | None,
+    template: str | None,
+    schema: str | None,
+    approve: Sequence[str],
+    concurrency: int,
+    rate: float | None,
+    encoding: str,
+    **flags: Any,
+) -> None:
+    found, prompt, wanted = find_model(model), Template(template or "{prompt}"), schema_of(schema)
+    tally = _Tally()
+
+    def tasks() -> Iterator[_Task]:
+        to_do.seek(0)
+        while not tally.doom and (line := to_do.readline()):
+            yield _Task(*json.loads(line))
+
+    with tool_prints_aside(), tempfile.TemporaryFile() as to_do:
+        options = call_options(found, approve=partial(_views.approve, approved=approve), **flags)
+        calls = abatch(
+            found,
+            tasks(),
+            prompt=lambda task: prompt.fill(task.input),
+            output=wanted,
+            concurrency=concurrency,
+            rate_limit=RateLimit(rate) if rate else None,
+            ordered=False,
+            **options,
+        )
+        job = _job(found.id, prompt, wanted, options, flags["mcp"])
+        with (
+            _opened(source, encoding) as file,
+            claimed(output) as path,
+            closing(Results(path, job)) as results,
+        ):
+            _plan(read_rows(file, source, prompt.columns), results, to_do, tally)
+            try:
+                with _progress(tally) as advance:
+                    asyncio.run(_work(calls, results, Path(output), tally, advance))
+            finally:
+                note(tally)
+    for what, rows in (+tally.notes).items():
+        note(f"Note: {what}, in {rows:,} of the rows. See their lines in {output}.", fg="yellow")
+    if tally.failed:
+        cause = f"Stopped early. {tally.doom}" if tally.doom else tally.first_error
+        raise ModelhookError(f"{cause.rstrip('.')}. Run it again to do only the rows that are left.")
+
+
+def _opened(source: str, encoding: str) -> io.TextIOWrapper:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise ConfigError(f"{encoding!r} is not an encoding. Try utf-8, utf-16 or cp1252.") from None
+    return open(sys.stdin.fileno() if source == "-" else source, encoding=encoding, closefd=source != "-")
+
+
+def _job(
+    model: str, prompt: Template, schema: Any, options: Options, servers: Sequence[str]
+) -> dict[str, str]:
+    """What decides the answers. A tool counts by its name, so that its code can be mended between runs."""
+    tools = [
+        each if isinstance(each, str) else getattr(as_tool(each), "name", "")
+        for each in options["tools"] or ()
+    ]
+    deciding = {
+        "prompt": [prompt.text, options["system"]],
+        "config": options["config"],
+        "schema": schema,
+        "toolset": [sorted(tools), sorted(servers), options["tool_choice"]],
+    }
+    return {"model": model} | {
+        name: hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+        for name, value in deciding.items()
+    }
+
+
+def _plan(rows: Iterator[Row], results: Results, to_do: IO[bytes], tally: _Tally) -> None:
+    """Checks the whole input before anything is asked, and notes on disk which rows are still to do."""
+    for tally.rows, row in enumerate(rows, 1):
+        line = results.get(tally.rows)
+        if line is None or line["error"] is not None:
+            task = _Task(tally.rows, row, line["error"]["type"] if line else None)
+            to_do.write(json.dumps(task).encode() + b"\n")
+        elif line["input"] == row:
+            tally.done_before += 1
+        else:
+            raise results.refusal(f"holds the result of a different input for row {tally.rows}")
+    results.end_at(tally.rows)
+
+
+async def _work(
+    calls: AsyncBatch[Any, _Task], results: Results, output: Path, tally: _Tally, advance: Callable[[], None]
+) -> None:
+    media_dir = output.with_name(f"{output.stem}-media")
+    async with calls:
+        async for result in calls:
+            task, reply, error = result.input, result.reply, result.error
+            if reply is not None:
+                fields = _views.record(reply, save_media(reply.parts, media_dir, f"row{task.row}")) | {
+                    "error": None
+                }
+            else:
+                assert error is not None
+                failure = {"type": type(error).__name__, "message": explained(error)}
+                fields = {"text": None, "output": None, "usage": error.usage and asdict(error.usage)}
+                fields["error"] = failure
+            results.add(task.row, {"input": task.input, **fields})
+            tally.add(result)
+            advance()
+
+
+@contextmanager
+def _progress(tally: _Tally) -> Iterator[Callable[[], None]]:
+    """A bar on a terminal, and a line now and then in a log."""
+    if stderr().isatty():
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TimeRemainingColumn
+
+        console = Console(file=stderr())
+        with Progress(
+            BarColumn(),
+            "{task.description}",
+            TimeRemainingColumn(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        ) as progress:
+            bar = progress.add_task(str(tally), total=tally.rows, completed=tally.done_before)
+            yield lambda: progress.update(bar, advance=1, description=str(tally))
+        return
+    due = time.monotonic() + _LOG_SECONDS
+
+    def log() -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            note(tally)
+            due = time.monotonic() + _LOG_SECONDS
+
+    yield log

@@ -1,0 +1,190 @@
+import asyncio
+import itertools
+import pickle
+import sqlite3
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import BaseModel
+
+import modelhook
+
+
+class Server:
+    """Answers a prompt "name steps" with its name, after that many steps of the event loop."""
+
+    def __init__(self):
+        self.running = self.most = 0
+        self.asked = []
+        self.model = modelhook.Registry().define_model("test", "server", self.answer)
+
+    async def answer(self, request):
+        name, _, steps = request.messages[-1].text.partition(" ")
+        self.asked.append(name)
+        self.running += 1
+        self.most = max(self.most, self.running)
+        try:
+            for _ in range(int(steps or 1)):
+                await asyncio.sleep(0)
+            if name == "bad":
+                raise modelhook.BlockedError("No.")
+            if name == "cancelled":
+                raise asyncio.CancelledError
+            yield name
+        finally:
+            self.running -= 1
+
+
+@pytest.fixture(params=["sync", "async"])
+def collect(request):
+    """Runs a batch of either kind, and puts up to `most` results in `into`."""
+
+    def sync(*args, most=None, into=None, **options):
+        into = [] if into is None else into
+        with modelhook.batch(*args, **options) as results:
+            for result in itertools.islice(results, most):
+                into.append(result)
+        return into
+
+    async def concurrent(*args, most=None, into=None, **options):
+        into = [] if into is None else into
+        async with modelhook.abatch(*args, **options) as results:
+            async for result in results:
+                into.append(result)
+                if len(into) == most:
+                    break
+        return into
+
+    return sync if request.param == "sync" else lambda *a, **k: asyncio.run(concurrent(*a, **k))
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.lists(st.integers(0, 30), max_size=40), st.integers(1, 6), st.booleans())
+def test_each_result_is_tied_to_its_input_whatever_the_finishing_order(steps, concurrency, ordered):
+    server = Server()
+    prompts = [f"p{index} {count}" for index, count in enumerate(steps)]
+    results = list(modelhook.batch(server.model, iter(prompts), concurrency=concurrency, ordered=ordered))
+    results = results if ordered else sorted(results, key=lambda result: result.index)
+    assert [(each.index, each.input, each.reply.text) for each in results] == [
+        (index, prompt, f"p{index}") for index, prompt in enumerate(prompts)
+    ]
+    assert server.most <= concurrency
+
+
+def test_calls_fill_the_concurrency(collect):
+    server = Server()
+    assert len(collect(server.model, ["a 50"] * 30, concurrency=5)) == 30
+    assert server.most == 5
+
+
+def test_unordered_results_do_not_wait_for_a_slow_one(collect):
+    assert [each.index for each in collect(Server().model, ["slow 99", "quick"], ordered=False)] == [1, 0]
+
+
+def test_an_error_belongs_to_its_input_alone(collect):
+    good, blocked, empty, cancelled, last = collect(Server().model, ["a", "bad", "", "cancelled", "z"])
+    assert (good.unwrap().text, last.unwrap().text) == ("a", "z")
+    assert isinstance(empty.error, modelhook.InputError)
+    assert "cancelled" in str(cancelled.error)
+    assert blocked.reply is None
+    with pytest.raises(modelhook.BlockedError):
+        blocked.unwrap()
+
+
+def test_an_endless_input_is_read_as_needed_and_leaving_cancels_the_rest(collect):
+    server = Server()
+    assert len(collect(server.model, (f"{n} 20" for n in itertools.count()), concurrency=4, most=10)) == 10
+    assert len(server.asked) < 30
+    assert server.running == 0
+
+
+def test_a_slow_first_call_holds_back_a_bounded_number_of_results(collect):
+    server = Server()
+    collect(server.model, itertools.chain(["slow 3000"], itertools.repeat("a")), concurrency=2, most=1)
+    assert 10 < len(server.asked) < 50
+
+
+async def test_a_reader_who_pauses_pauses_the_calls():
+    server = Server()
+    async with modelhook.abatch(server.model, itertools.repeat("a"), concurrency=4) as results:
+        async for _ in results:
+            await asyncio.sleep(0.05)
+            break
+    assert len(server.asked) < 20
+
+
+def test_a_failing_iterable_is_raised_after_the_calls_under_way(collect):
+    def prompts():
+        yield from ["a 50", "b 50"]
+        raise KeyError("source")
+
+    results = []
+    with pytest.raises(KeyError, match="source"):
+        collect(Server().model, prompts(), into=results)
+    assert [each.reply.text for each in results] == ["a", "b"]
+
+
+async def test_results_arrive_while_an_async_source_waits():
+    queue = asyncio.Queue()
+
+    async def prompts():
+        while prompt := await queue.get():
+            yield prompt
+
+    queue.put_nowait("xxx")
+    texts = []
+    async for result in modelhook.abatch("mock/echo", prompts()):
+        texts.append(result.reply.text)
+        queue.put_nowait(result.reply.text[1:])
+    assert texts == ["xxx", "xx", "x"]
+
+
+async def test_a_database_cursor_is_read_on_the_callers_thread_inside_a_running_loop():
+    database = sqlite3.connect(":memory:")
+    rows = database.execute("select 7, 'a' union select 9, 'b'")
+    results = list(modelhook.batch("mock/echo", rows, prompt=lambda row: row[1]))
+    database.close()
+    assert [(each.input[0], each.reply.text) for each in results] == [(7, "a"), (9, "b")]
+
+
+class Number(BaseModel):
+    n: int
+
+
+def test_options_serve_every_call_even_when_given_as_iterators(collect):
+    history = iter([modelhook.Message.user("Hi"), modelhook.Message.model("Hello")])
+    results = collect("mock/echo", [1, 2], prompt=lambda n: f'{{"n": {n}}}', output=Number, messages=history)
+    assert [(each.reply.output.n, len(each.reply.messages)) for each in results] == [(1, 4), (2, 4)]
+    assert pickle.loads(pickle.dumps(collect("mock/echo", ["a"])))[0].reply.text == "a"
+
+
+def test_the_rate_limit_spans_the_calls(collect):
+    start = time.monotonic()
+    collect("mock/echo", ["a"] * 6, rate_limit=modelhook.RateLimit(50, seconds=1))
+    assert time.monotonic() - start >= 0.09
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"concurrency": 0},
+        {"config": {"temprature": 1}},
+        {"rate_limit": 5},
+        {"prompt": "{a}"},
+        {"max_turns": 0},
+        {"model": "mock/nothing"},
+        {"inputs": "one prompt"},
+    ],
+)
+def test_a_wrong_argument_is_raised_at_once(wrong):
+    with pytest.raises((modelhook.ConfigError, modelhook.InputError)):
+        modelhook.batch(**{"model": "mock/echo", "inputs": ["a"], **wrong})
+
+
+def test_a_second_reading_is_refused_and_not_empty():
+    results = modelhook.batch("mock/echo", ["a"])
+    assert len(list(results)) == 1
+    with pytest.raises(modelhook.InputError, match="once"):
+        list(results)

@@ -1,0 +1,57 @@
+"""A plugin for the command line's tests. The prompt of `stage/play` is a Python expression for its reply."""
+
+import asyncio
+import os
+from pathlib import Path
+
+import click
+
+import modelhook
+from modelhook import _api
+
+CAN = modelhook.Capabilities(multiturn=True, system_role=True, tools=True, output_schema=True)
+
+
+async def play(request):
+    """The first prompt is a list of turns, each a list of events, errors, and seconds to wait."""
+    turns = eval(next(each.text for each in request.messages if each.role == "user"), dict(vars(_api)))
+    for step in turns[sum(each.role == "model" for each in request.messages)]:
+        if isinstance(step, Exception):
+            raise step
+        if isinstance(step, int | float):
+            await asyncio.sleep(step)
+        else:
+            yield step
+
+
+async def logged(request):
+    """Notes each prompt in calls.log, and hangs on "hang" while the file `hang` exists."""
+    prompt = request.messages[-1].text
+    with open("calls.log", "a") as log:
+        print(prompt, file=log)
+    if prompt == "hang" and Path("hang").exists():
+        await asyncio.sleep(60)
+    yield prompt.upper()
+
+
+@modelhook.hookimpl
+def register_models(registry):
+    registry.define_model("stage", "play", play, capabilities=CAN)
+    registry.define_model("stage", "logged", logged)
+
+
+@modelhook.hookimpl
+def register_tools(registry):
+    registry.define_tool("stage", modelhook.Tool("where", "Names the folder. Always.", function=os.getcwd))
+
+
+@modelhook.hookimpl
+def register_commands(group):
+    @group.command()
+    def bow():
+        """Take a bow."""
+        click.echo("bowed")
+
+    @group.command()
+    def trip():
+        raise modelhook.ProviderError("fell \x1b[2Jover")
