@@ -1,0 +1,128 @@
+"""Runs a session's tool calls, each in a task of its own, and each only once."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .._errors import InputError
+from .._parts import Citation, Part, ToolCall, ToolResult
+from .._toolbox import Approve, Outcomes, Toolbox, ask_approval
+from .._tools import is_async
+from ._transcript import Transcript
+
+_MOST_REMEMBERED = 64
+
+
+@dataclass(eq=False)
+class Job:
+    """One run of a tool. Without a task, its result is the caller's to give."""
+
+    call: ToolCall
+    turn: int
+    result: asyncio.Future[ToolResult] = field(default_factory=asyncio.Future)
+    outcomes: Outcomes = field(default_factory=Outcomes)
+    task: asyncio.Task[None] | None = None
+    started: bool = False
+    before_drop: bool = False
+
+
+class Calls:
+    def __init__(
+        self,
+        approve: Approve | None,
+        context: Any,
+        run_tools: bool,
+        transcript: Transcript,
+        show: Callable[[Part | Citation], None],
+        spawn: Callable[[Awaitable[None]], asyncio.Task[None]],
+    ) -> None:
+        self.toolbox = Toolbox(self._ask_in_order if callable(approve) else approve, context)
+        self.unfinished: dict[str, Job] = {}
+        self._finished: deque[Job] = deque(maxlen=_MOST_REMEMBERED)
+        self._cut_off: list[Job] = []
+        self._approve = approve
+        self._run_tools = run_tools
+        self._transcript = transcript
+        self._show = show
+        self._spawn = spawn
+        self._in_order = asyncio.Lock()
+        self._asking = asyncio.Lock()
+
+    @property
+    def running(self) -> list[asyncio.Task[None]]:
+        return [job.task for job in self.unfinished.values() if job.task]
+
+    def job_for(self, call: ToolCall, turn: int) -> Job:
+        """Starts the call, unless it repeats one whose result the model may have missed."""
+        self._cut_off = [job for job in self._cut_off if turn <= job.turn + 1]
+        for job in [*self.unfinished.values(), *self._finished]:
+            if (job.call.name, job.call.arguments) == (call.name, call.arguments) and (
+                job in self._cut_off or (job.call.id == call.id and (job.turn == turn or job.before_drop))
+            ):
+                job.before_drop = False
+                self._cut_off = [each for each in self._cut_off if each is not job]
+                return job
+        job = self.unfinished[call.id] = Job(call, turn)
+        self._show(self.toolbox.shown(call))
+        if self.toolbox.runs_here(call, self._run_tools):
+            job.task = self._spawn(self._run(job))
+        return job
+
+    def note_drop(self, turn: int) -> None:
+        """Until the next turn ends, the model may ask again for this turn's calls under new ids."""
+        for job in [*self.unfinished.values(), *self._finished]:
+            job.before_drop = True
+            if job.turn == turn:
+                self._cut_off.append(job)
+
+    def give(self, result: ToolResult) -> None:
+        """Takes a result from the caller."""
+        job = self.unfinished.get(result.id)
+        if job is None or job.task or job.call.name != result.name:
+            raise InputError(f"The result of {result.name} (id {result.id!r}) answers no call left to you.")
+        self._finish(job, result)
+
+    def cancel(self, job: Job) -> None:
+        # A thread cannot be stopped: it keeps its place in the order, and the caller gets its result.
+        if job.task and job.call.id not in job.outcomes.results:
+            job.task.cancel()
+            self.unfinished.pop(job.call.id, None)
+
+    def cancel_unstarted(self) -> None:
+        for job in [job for job in self.unfinished.values() if not job.started]:
+            self.cancel(job)
+
+    async def _run(self, job: Job) -> None:
+        call = job.call
+        tool = self.toolbox.by_name.get(call.name)
+        ordered = tool is not None and (tool.sequential or not is_async(tool.function))
+        try:
+            async with self._in_order if ordered else nullcontext():
+                job.started = True
+                await self.toolbox.run([call], self._transcript.messages(), job.outcomes)
+        finally:
+            if result := job.outcomes.results.get(call.id):
+                self._finish(job, result)
+            self.unfinished.pop(call.id, None)
+
+    def _finish(self, job: Job, result: ToolResult) -> None:
+        self.unfinished.pop(job.call.id, None)
+        self._finished.append(job)
+        self._transcript.add_call(job.call, result, job.outcomes.citations)
+        self._show(self.toolbox.shown(result))
+        for citation in job.outcomes.citations:
+            self._show(replace(citation, start=None, end=None))
+        job.result.set_result(result)
+
+    async def _ask_in_order(self, call: ToolCall) -> bool:
+        """One question at a time, since a person may be answering."""
+        assert self._approve is not None
+        job = self.unfinished[call.id]
+        job.started = False
+        async with self._asking:
+            approved = await ask_approval(self._approve, call)
+        job.started = True
+        return approved
