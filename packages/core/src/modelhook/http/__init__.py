@@ -7,8 +7,9 @@
 Retries and the call's deadline belong to the core, so a plugin needs neither.
 """
 
+from ._body import Base64
 from ._pool import tls_context
 from ._request import Response, merge, request
 from ._status import status_error
 
-__all__ = ["Response", "merge", "request", "status_error", "tls_context"]
+__all__ = ["Base64", "Response", "merge", "request", "status_error", "tls_context"]

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._errors import ConfigError, DeadlineError, ModelhookError, NetworkError
 from .._sync import iterate_in_thread
+from ._body import Body
 
 
 class Exchange:
@@ -25,11 +26,12 @@ class Exchange:
         self._is_async = inspect.iscoroutinefunction(client.send)
         self.faults: tuple[type[Exception], ...] = (self._httpx.HTTPError, OSError)
 
-    async def send(self, method: str, url: str, body: bytes | None, headers: dict[str, str]) -> None:
+    async def send(self, method: str, url: str, body: Body | None, headers: dict[str, str]) -> None:
         client = self._client
         # httpx's default of 5 s is too short for a model, so only a timeout that the user chose applies.
         timeout = None if client.timeout == self._httpx.Timeout(5) else client.timeout
-        request = client.build_request(method, url, content=body, headers=headers, timeout=timeout)
+        content = b"".join([piece async for piece in body.pieces()]) if body else None
+        request = client.build_request(method, url, content=content, headers=headers, timeout=timeout)
         if self._is_async:
             self._response = await client.send(request, stream=True, follow_redirects=False)
             self._chunks = self._response.aiter_bytes()

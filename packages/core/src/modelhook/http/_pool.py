@@ -2,12 +2,11 @@
 
 import asyncio
 import atexit
-import io
 import ipaddress
 import os
 import ssl
 import urllib.request
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
@@ -16,6 +15,7 @@ from yarl import URL
 
 from .._errors import ConfigError, DeadlineError, ModelhookError, NetworkError
 from .._sync import is_driven
+from ._body import Body
 
 CONNECT_SECONDS = 30
 SILENCE_SECONDS = 20 * 60
@@ -32,17 +32,20 @@ class Exchange:
 
     faults: tuple[type[Exception], ...] = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
-    async def send(self, method: str, url: str, body: bytes | None, headers: dict[str, str]) -> None:
+    async def send(self, method: str, url: str, body: Body | None, headers: dict[str, str]) -> None:
         loop = asyncio.get_running_loop()
         session = (_sessions.get(loop) or await _open_session(loop))[0]
         if is_driven(loop):
             await asyncio.sleep(0)  # the loop stood still: let it notice connections that were closed since
         target, is_local = _parse(url)
         proxy = None if is_local else _proxy(target, tuple(map(os.environ.get, _PROXY_VARIABLES)))
+        data: bytes | AsyncIterator[bytes] | None = body.text if body else None
+        if body and (body.attachments or body.size > 1 << 20):  # a large body must not hold up the loop
+            data, headers = body.pieces(), {**headers, "content-length": str(body.size)}
         self._response = await session.request(
             method,
             target,
-            data=io.BytesIO(body) if body and len(body) > 1 << 20 else body,  # aiohttp's own advice
+            data=data,
             headers=headers,
             allow_redirects=False,
             proxy=proxy,

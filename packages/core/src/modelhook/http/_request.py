@@ -8,17 +8,17 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from .._errors import (
     ConfigError,
     IncompleteReplyError,
-    InputError,
     MalformedReplyError,
     ModelhookError,
     ProviderError,
 )
 from . import _httpx, _pool
+from ._body import Body
 from ._framing import EventSplitter, LineSplitter
 from ._status import status_error
 
@@ -65,10 +65,7 @@ class Response:
         for name, value in headers.items():
             if not (value.isascii() and value.isprintable()):
                 raise ConfigError(f"The header {name} holds a line break or non-ASCII text. Check the key.")
-        try:
-            content = None if body is None else to_json(body, inf_nan_mode="strings")
-        except ValueError as error:
-            raise InputError(f"The request cannot be written as JSON: {error}") from None
+        content = None if body is None else Body(body)
         self._request = method, url, content, {"content-type": "application/json", **headers}
         self._secret = secret
         self._exchange = _pool.Exchange() if client is None else _httpx.Exchange(client)
