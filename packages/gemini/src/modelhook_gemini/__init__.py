@@ -1,5 +1,6 @@
 """Gemini models and tools for modelhook."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import modelhook
@@ -9,16 +10,32 @@ from ._builtins import CodeExecution, FileSearch, GeminiTool, GoogleMaps, Google
 from ._config import PREFIX, Config, EmbedConfig, GenerationConfig
 from ._files import adelete_file, aupload_file, delete_file, upload_file
 from ._provider import define_model, init, model, served_models
-from ._records import Document, Store, Upload, UploadError
-from ._stores import AsyncStores, Stores
 from ._tokens import acount_tokens, count_tokens
 
 if TYPE_CHECKING:
     import click
 
+    from ._computer import ComputerUse
+    from ._records import Document, Store, Upload, UploadError
+    from ._stores import AsyncStores, Stores
+else:
+    # These load on first use, so that a plain call does not pay for them.
+    _LATER = {
+        "ComputerUse": "._computer",
+        **dict.fromkeys(("Document", "Store", "Upload", "UploadError"), "._records"),
+        **dict.fromkeys(("AsyncStores", "Stores"), "._stores"),
+    }
+
+    def __getattr__(name):
+        if name not in _LATER:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_LATER[name], __name__), name)
+
+
 __all__ = [
     "AsyncStores",
     "CodeExecution",
+    "ComputerUse",
     "Config",
     "Document",
     "EmbedConfig",

@@ -54,7 +54,7 @@ class GoogleSearch(GeminiTool):
             raise ConfigError("GoogleSearch takes both since and until, each a datetime, or neither.")
         if times and times[0].timestamp() > times[1].timestamp():
             raise ConfigError("GoogleSearch needs since to be earlier than until.")
-        vars(self)["exclude_domains"] = _listed(self.exclude_domains)
+        vars(self)["exclude_domains"] = listed(self.exclude_domains)
 
     def declaration(self) -> dict[str, Any]:
         options: dict[str, Any] = {}
@@ -122,7 +122,7 @@ class FileSearch(GeminiTool):
     """Such as `year > 2020 AND author = "Ada"`."""
 
     def __post_init__(self) -> None:
-        vars(self)["stores"] = tuple(map(store_name, _listed(self.stores)))
+        vars(self)["stores"] = tuple(map(store_name, listed(self.stores)))
         if not self.stores:
             raise ConfigError("FileSearch needs at least one store.")
         if self.top_k is not None and (type(self.top_k) is not int or self.top_k < 1):
@@ -146,7 +146,7 @@ def store_name(store: Any) -> str:
     return f"fileSearchStores/{found[1]}"
 
 
-def _listed(value: Any) -> tuple[Any, ...]:
+def listed(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, list | tuple) else (value,)
 
 

@@ -153,14 +153,7 @@ class Decoder:
     @property
     def usage(self) -> Usage:
         """The last counts, since each chunk repeats them."""
-        count = {name: n for name, n in self._usage.items() if type(n) is int}.get
-        thinking = count("thoughtsTokenCount", 0)
-        return Usage(
-            count("promptTokenCount", 0) + count("toolUsePromptTokenCount", 0),
-            count("candidatesTokenCount", 0) + thinking,
-            thinking,
-            count("cachedContentTokenCount", 0),
-        )
+        return usage_of(self._usage)
 
     def finish(self, *, whole: bool) -> list[Event]:
         """What waited for the end of the response. `check` says whether that was a good end."""
@@ -202,6 +195,17 @@ class Decoder:
             )
         if self.reason not in ("STOP", "MAX_TOKENS", "CONTINUATION"):
             raise bad_ending(self._ending)
+
+
+def usage_of(metadata: Wire) -> Usage:
+    count = {name: n for name, n in metadata.items() if type(n) is int}.get
+    thinking = count("thoughtsTokenCount", 0)
+    return Usage(
+        count("promptTokenCount", 0) + count("toolUsePromptTokenCount", 0),
+        count("candidatesTokenCount", 0) + thinking,
+        thinking,
+        count("cachedContentTokenCount", 0),
+    )
 
 
 def _answers(response: Wire, call: Wire) -> bool:

@@ -6,6 +6,7 @@ from modelhook import Capabilities, ConfigError, Embedder, Model, Registry
 from ._config import PREFIX, Config, EmbedConfig, GenerationConfig
 from ._embed import embed
 from ._generate import generate
+from ._live import connect
 from ._sdk import attempt, sdk_client
 from ._traits import traits_of
 
@@ -34,6 +35,7 @@ def define_model(
         capabilities=can,
         config_type=GenerationConfig,
         embedder=Embedder(embed, EmbedConfig) if can.embed else None,
+        live=connect if can.live else None,
         registry=registry,
     )
 

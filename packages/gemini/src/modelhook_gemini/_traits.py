@@ -26,7 +26,14 @@ _NO_TOOLS = Capabilities(tools=False, tool_choice=False, output_schema=False)
 _DEPARTURES = {
     _LEGACY: Capabilities(tool_media=False, tools_with_output=False, server_with_custom_tools=False),
     r"^gemma|-(flash|pro)\b|-image|nano-banana|-tts": Capabilities(live=False),
-    r"-live|native-audio": Capabilities(live=True),
+    r"-live|native-audio|-streaming": Capabilities(
+        live=True,
+        server_with_custom_tools=True,
+        media=("image/*", "audio/*"),
+        media_urls=False,
+        tool_media=("image/png", "image/jpeg", "image/webp", "text/plain"),
+    ),
+    r"-live.*-2\.|-2\..*(-live|native-audio)": Capabilities(tool_media=False),
     r"computer-use": Capabilities(tool_media=_MODERN.tool_media, server_with_custom_tools=True),
     r"-image|nano-banana|-tts|^gemma-[123]": _NO_TOOLS,
     r"-tts|^gemma-[123]": Capabilities(system_role=False, server_tools=False),

@@ -88,7 +88,9 @@ class Turn:
 
     def _usage(self, request):
         counts = {
-            "promptTokenCount": count_tokens(request.body["contents"]),
+            "promptTokenCount": count_tokens(
+                [request.body["contents"], request.body.get("systemInstruction")]
+            ),
             "thoughtsTokenCount": count_tokens([part for part in self.parts if part.get("thought")]),
             "candidatesTokenCount": count_tokens([part for part in self.parts if not part.get("thought")]),
         }

@@ -6,6 +6,7 @@ import random
 from .wire import objects_in
 
 FULL_DIMENSIONS = 3072
+COUNTED_PARTS = {"functionCall", "functionResponse", "inlineData", "fileData"}
 
 
 def embedding(text, dimensions=FULL_DIMENSIONS):
@@ -20,6 +21,7 @@ def text_in(value):
 
 
 def count_tokens(value):
-    """One token for each word, function call and function result."""
-    calls = [each for each in objects_in(value) if each.keys() & {"functionCall", "functionResponse"}]
-    return len(text_in(value).split()) + len(calls)
+    """One token for each word of text or of a function's result, and for each call, result and attachment."""
+    found = [each for each in objects_in(value) if each.keys() & COUNTED_PARTS]
+    results = [each["functionResponse"].get("response") for each in found if "functionResponse" in each]
+    return len(text_in(value).split()) + len(found) + str(results).count(" ")
