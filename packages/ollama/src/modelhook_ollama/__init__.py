@@ -1,13 +1,29 @@
 """Ollama models for modelhook."""
 
 from collections.abc import Awaitable
+from typing import TYPE_CHECKING
 
 import modelhook
 
 from ._config import Config, EmbedConfig, GenerationConfig
 from ._provider import define_model, init, model, served_models
+from ._pull import Progress, apull, pull
+from ._search import WebSearch
 
-__all__ = ["Config", "EmbedConfig", "GenerationConfig", "define_model", "init", "model"]
+if TYPE_CHECKING:
+    import click
+
+__all__ = [
+    "Config",
+    "EmbedConfig",
+    "GenerationConfig",
+    "Progress",
+    "apull",
+    "define_model",
+    "init",
+    "model",
+    "pull",
+]
 
 
 @modelhook.hookimpl
@@ -18,3 +34,15 @@ def resolve_model(registry: modelhook.Registry, name: str) -> modelhook.Model:
 @modelhook.hookimpl
 def list_models(registry: modelhook.Registry) -> Awaitable[list[str]]:
     return served_models(registry)
+
+
+@modelhook.hookimpl
+def register_tools(registry: modelhook.Registry) -> None:
+    registry.define_tool("ollama", WebSearch(registry), "web_search")
+
+
+@modelhook.hookimpl
+def register_commands(group: "click.Group", registry: modelhook.Registry) -> None:
+    from ._commands import add_commands
+
+    add_commands(group, registry)

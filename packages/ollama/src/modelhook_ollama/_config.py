@@ -46,6 +46,7 @@ class Config:
             raise ConfigError(f"max_window must be a whole number from 1 up, not {self.max_window!r}.")
         host, login = _parse_host(str(self.host or ""))
         object.__setattr__(self, "host", host)
+        object.__setattr__(self, "api_key", (self.api_key or "").strip() or None)
         if login:
             object.__setattr__(self, "headers", {"authorization": f"Basic {login}", **self.headers})
 

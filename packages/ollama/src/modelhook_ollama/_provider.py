@@ -1,16 +1,19 @@
 """The names that every provider exports, and the models behind them."""
 
+import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import lru_cache, partial
 
 import modelhook
-from modelhook import Capabilities, Event, Model, Registry, Request
+from modelhook import Capabilities, Event, Handler, Model, Registry, Request
+from modelhook.adapters import with_output_schema, with_tool_calling
 
 from . import _server
 from ._chat import chat
 from ._config import Config, EmbedConfig, GenerationConfig
 from ._embed import embed
+from ._schemas import Schema, grammar
 
 
 def init(config: Config, *, registry: Registry | None = None) -> None:
@@ -65,6 +68,21 @@ def _capabilities(features: frozenset[str]) -> Capabilities:
 async def _generate(request: Request[GenerationConfig]) -> AsyncGenerator[Event, None]:
     config = request.registry.config("ollama", Config)
     known = await _server.describe(config, request.model.name)
-    async with aclosing(partial(chat, config, known)(request)) as events:
+    generate = with_tool_calling(partial(chat, config, known), native="tools" in known.features)
+    if _needs_showing(request):
+        generate = with_output_schema(partial(_constrained, generate, request.output_schema))
+    async with aclosing(generate(request)) as events:
         async for event in events:
             yield event
+
+
+def _needs_showing(request: Request) -> bool:
+    """Whether the output schema has descriptions or limits that would not reach the model as a grammar."""
+    schema = request.output_schema
+    if schema is None or not grammar(schema)[1]:
+        return False
+    return json.dumps(schema, ensure_ascii=False) not in request.messages[-1].text
+
+
+def _constrained(generate: Handler, schema: Schema | None, request: Request) -> AsyncGenerator[Event, None]:
+    return generate(request.replace(output_schema=schema))

@@ -37,7 +37,7 @@ async def request(
     config: Config, path: str, body: dict[str, Any] | None = None
 ) -> AsyncIterator[http.Response]:
     """A request whose errors say what to do. Reading is inside it, since a stream may end in an error."""
-    key = (config.api_key or "").strip()
+    key = config.api_key
     headers = {"authorization": f"Bearer {key}"} if key and config.host.startswith(_PRIVATE) else {}
     headers.update((name.lower(), value) for name, value in config.headers.items())
     secret = headers.get("authorization", "").rpartition(" ")[2]

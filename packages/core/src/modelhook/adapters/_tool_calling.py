@@ -1,0 +1,176 @@
+"""Tool calls that happen: forced by a schema, recovered from text, or asked for again."""
+
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from functools import partial
+
+from .._call import events_of
+from .._errors import MalformedReplyError, ReplyError
+from .._events import Adjustment, Event, Finish, Usage
+from .._messages import Message
+from .._model import Generate, Handler, Request
+from .._parts import Media, Text, Thinking, ToolCall
+from ._tool_prompt import call_schema, with_tools_described
+from ._watch import Verdict, Watch
+from ._written import read_calls
+
+_DESCRIBED = Adjustment(
+    "tools_in_prompt", "Gave the tools, their calls and their results to the model as text."
+)
+_FORCED = Adjustment("tool_choice", "Forced the tool call with an output schema.")
+_RECOVERED = Adjustment("tool_call_recovered", "Took a tool call that the model had written as text.")
+_ASKED = Adjustment("tool_call_retry", "Asked again after a reply that may have been meant as a tool call.")
+_WITHOUT = Adjustment("tools_left_out", "Asked for an answer without tools, as the model made no valid call.")
+
+_AGAIN = (
+    "That was not a valid function call. If a function does exactly what I asked, call it. "
+    "Otherwise answer in words."
+)
+_CONFIRM = "If you meant to make that call, reply with the call alone. If you only showed it, say no."
+_IN_WORDS = "Answer in words, without calling a function."
+
+
+def with_tool_calling(generate: Generate, *, native: bool = False) -> Handler:
+    """Gives `tools` and `tool_choice` to a model that has `output_schema`, `system_role` and `multiturn`.
+
+    With `native`, the model is still given its tools as tools, and gains `tool_choice` and the recovery of
+    calls. It may report a call that its server could not parse as a `MalformedReplyError` whose reason is
+    "malformed_tool_call".
+    """
+    return partial(_tool_calling, generate, native)
+
+
+def _tool_calling(generate: Generate, native: bool, request: Request) -> AsyncGenerator[Event, None]:
+    send = partial(events_of, generate) if native else partial(_as_text, generate)
+    if not request.tools:
+        return send(request)
+    if request.tool_choice in ("auto", "none"):
+        return _free(send, native, request)
+    return _forced(send, request)
+
+
+async def _as_text(generate: Generate, request: Request) -> AsyncGenerator[Event, None]:
+    if request.tools or any(message.role == "tool" for message in request.messages):
+        yield _DESCRIBED
+        request = request.replace(messages=with_tools_described(request.messages, request.tools), tools=())
+    async with aclosing(events_of(generate, request)) as events:
+        async for event in events:
+            yield event
+
+
+async def _forced(send: Handler, request: Request) -> AsyncGenerator[Event, None]:
+    allowed = {tool.name: tool for tool in request.tools if request.tool_choice in ("required", tool.name)}
+    schema = call_schema(list(allowed.values()))
+    yield _FORCED
+    texts, called = [], False
+    async with aclosing(
+        send(request.replace(tool_choice="auto", output_schema=schema, stream=False))
+    ) as events:
+        async for event in events:
+            if isinstance(event, str | Text):
+                texts.append(event if isinstance(event, str) else event.text)
+            else:
+                called = called or isinstance(event, ToolCall)
+                yield event
+    for call in (
+        [] if called else read_calls("".join(texts), allowed).calls
+    ):  # the core refuses a turn with none
+        yield call
+
+
+async def _free(send: Handler, native: bool, request: Request) -> AsyncGenerator[Event, None]:
+    """Lets the model choose. Only a reply that went wrong costs a second request."""
+    for note, asking in _attempts(request):
+        if note:
+            yield note
+        reply = _Reply(request)
+        async with aclosing(reply.read(send, asking)) as events:
+            async for event in events:
+                yield event
+        if reply.verdict == "doubtful" and asking.tools:
+            yield _ASKED
+            check = _Reply(request)
+            confirming = _followed_by(request, Message.model(reply.watch.whole), Message.user(_CONFIRM))
+            async with aclosing(check.read(send, confirming)) as events:
+                async for event in events:
+                    if isinstance(event, Usage | ToolCall):
+                        yield event
+            reply = check if check.verdict == "calls" else reply
+        if reply.verdict == "broken" or (reply.verdict == "calls" and not asking.tools):
+            continue
+        if reply.verdict != "calls" and reply.watch.held:
+            yield reply.watch.held
+        for call in reply.recovered:
+            if native:
+                yield _RECOVERED
+            yield call
+        yield reply.finish
+        return
+    raise MalformedReplyError(
+        f"{request.model.id} gave neither a valid tool call nor an answer, even when asked again. "
+        f"Try tool_choice='required', or a higher max_output_tokens. Its last reply: {reply.quoted}",
+        reason=reply.finish.raw,
+        retryable=False,
+    )
+
+
+def _attempts(request: Request) -> Iterator[tuple[Adjustment | None, Request]]:
+    """The second request leaves the choice open: a small model, once forced, calls whatever is there."""
+    if request.tool_choice == "auto":
+        yield None, request
+        yield _ASKED, _followed_by(request, Message.user(_AGAIN))
+    bare = request.replace(tools=(), tool_choice="auto")
+    if request.tool_choice == "none":
+        yield None, bare
+    yield _WITHOUT, _followed_by(bare, Message.user(_IN_WORDS))
+
+
+def _followed_by(request: Request, *messages: Message) -> Request:
+    return request.replace(messages=(*request.messages, *messages))
+
+
+class _Reply:
+    """The reply to one request, and once it is read, what it came to."""
+
+    def __init__(self, request: Request) -> None:
+        self.watch = Watch(request)
+        self.finish = Finish()
+        self.verdict: Verdict = "broken"
+        self.recovered: list[ToolCall] = []
+        self.quoted = ""
+
+    async def read(self, send: Handler, request: Request) -> AsyncGenerator[Event, None]:
+        """Yields all but the finish and the text that is held back."""
+        feed = self.watch.feed
+        others: list[Event] = []
+        try:
+            async with aclosing(send(request)) as events:
+                async for event in events:
+                    if isinstance(event, str | Text):
+                        if text := feed(event if isinstance(event, str) else event.text):
+                            yield text
+                    elif isinstance(event, Finish):
+                        self.finish = event
+                    else:
+                        others.append(event)
+                        yield event
+        except ReplyError as error:
+            # Calls that are already out would be doubled by those of a second request.
+            if error.reason != "malformed_tool_call" or ToolCall in map(type, others):
+                raise
+            self.quoted = str(error)
+        else:
+            self._judge(others)
+
+    def _judge(self, others: list[Event]) -> None:
+        verdict, written = self.watch.end()
+        kinds = set(map(type, others))
+        made = [(each.name, each.arguments) for each in others if isinstance(each, ToolCall)]
+        self.recovered = [call for call in written if (call.name, call.arguments) not in made]
+        self.quoted = repr(self.watch.held[:500])
+        if made and verdict != "answer":
+            verdict = "calls"
+        elif not self.watch.whole.strip():
+            only_thought = Thinking in kinds and self.finish.reason == "length"  # the core says what to do
+            verdict = "calls" if made else "answer" if only_thought or Media in kinds else "broken"
+        self.verdict = verdict

@@ -1,0 +1,78 @@
+"""Tools as text and as a schema, for a model that has no other way to take them."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from .._messages import Message
+from .._parts import Part, Text, ToolCall
+from .._tools import Tool
+from ..schema import transform
+
+HOW_TO_CALL = 'To call one, reply with only JSON: {"name": ..., "arguments": {...}}.'
+
+
+def with_tools_described(messages: Sequence[Message], tools: Sequence[Tool]) -> list[Message]:
+    """The conversation in plain text. It only ever grows at its end, which keeps a prompt cache valid."""
+    plain = [_plain(message) for message in messages]
+    if tools:
+        listing = "\n".join(map(_described, tools))
+        offer = f"You can call these functions:\n\n{listing}\n\n{HOW_TO_CALL}"
+        own = f"{plain.pop(0).text}\n\n" if plain[0].role == "system" else ""
+        plain.insert(0, Message.system(own + offer))
+    return plain
+
+
+def _plain(message: Message) -> Message:
+    if message.role == "tool":
+        results = message.tool_results
+        said = "\n".join(f"{result.name} returned: {result.text}" for result in results)
+        return Message.user(said, [media for result in results for media in result.media])
+    if message.role == "model" and (calls := message.tool_calls):
+        parts: list[Part] = [part for part in message.parts if type(part) is not ToolCall]
+        lines = [_json({"name": call.name, "arguments": call.arguments}) for call in calls]
+        return Message.model(parts, Text("\n" * bool(message.text) + "\n".join(lines)))
+    return message
+
+
+def _described(tool: Tool) -> str:
+    """A line for the tool and one for each parameter, which small models follow better than a schema."""
+    schema = tool.parameters
+    plain = {"type", "properties", "required", "title", "additionalProperties"}
+    lines = [f"{tool.name}: {tool.description} {_rest(schema, plain)}"]
+    for name, each in schema.get("properties", {}).items():
+        each = each if isinstance(each, dict) else {}
+        kind = [str(each["type"])] if "type" in each else []
+        kind += [] if name in schema.get("required", ()) else ["optional"]
+        rest = _rest(each, {"type", "description"})
+        lines.append(f"  - {name} ({', '.join(kind) or 'required'}): {each.get('description', '')} {rest}")
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _rest(schema: dict[str, Any], said: set[str]) -> str:
+    rest = {key: value for key, value in schema.items() if key not in said}
+    return _json(rest) if rest else ""
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def call_schema(tools: Sequence[Tool]) -> dict[str, Any]:
+    """The schema of one call to any of the tools."""
+    return {"anyOf": [_call_to(tool, f"#/anyOf/{index}") for index, tool in enumerate(tools)]}
+
+
+def _call_to(tool: Tool, place: str) -> dict[str, Any]:
+    def moved(node: dict[str, Any]) -> dict[str, Any]:
+        if node.get("$ref", "").startswith("#"):
+            node["$ref"] = f"{place}/properties/arguments{node['$ref'][1:]}"
+        return node
+
+    arguments = {"type": "object", **transform(tool.parameters, moved)}
+    return {
+        "type": "object",
+        "properties": {"name": {"enum": [tool.name]}, "arguments": arguments},
+        "required": ["name", "arguments"],
+        "additionalProperties": False,
+    }

@@ -1,0 +1,51 @@
+"""The tool "ollama/web_search", on Ollama's hosted search."""
+
+from dataclasses import dataclass
+
+from modelhook import AuthError, Citation, Registry, Tool, ToolOutput, Toolset, http
+
+from ._config import Config
+
+_MOST_CHARACTERS = 4000
+_PARAMETERS = {
+    "type": "object",
+    "properties": {
+        "query": {"type": "string", "description": "What to search for."},
+        "max_results": {"type": "integer", "minimum": 1, "maximum": 10},
+    },
+    "required": ["query"],
+}
+
+
+@dataclass(frozen=True)
+class WebSearch(Toolset):
+    """A toolset of one, so that a missing key shows before the model is asked."""
+
+    registry: Registry
+
+    async def list_tools(self) -> list[Tool]:
+        if not self.registry.config("ollama", Config).api_key:
+            raise AuthError("ollama/web_search needs OLLAMA_API_KEY, from https://ollama.com/settings/keys.")
+        return [Tool("web_search", "Search the web.", _PARAMETERS, self._search, builtin=True)]
+
+    async def _search(self, query: str, max_results: int = 3) -> ToolOutput:
+        config = self.registry.config("ollama", Config)
+        async with http.request(
+            config.search_url,
+            {"query": query, "max_results": max_results},
+            headers={"authorization": f"Bearer {config.api_key}"},
+            secret=config.api_key,
+            client=config.http_client,
+        ) as response:
+            pages = [
+                Citation("web", each.get("title"), each.get("url"), excerpt=_start(each.get("content") or ""))
+                for each in (await response.json())["results"] or ()
+            ]
+        shown = [{"title": page.title, "url": page.url, "content": page.excerpt} for page in pages]
+        return ToolOutput(shown, citations=pages)
+
+
+def _start(page: str) -> str:
+    """Results hold whole pages, and a few of those would fill a local model's window."""
+    more = len(page) - _MOST_CHARACTERS
+    return f"{page[:_MOST_CHARACTERS]} [{more} more characters left out]" if more > 0 else page
