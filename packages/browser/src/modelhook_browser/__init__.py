@@ -1,0 +1,5 @@
+"""A guarded Chromium for modelhook's Computer Use."""
+
+from ._browser import Browser
+
+__all__ = ["Browser"]
