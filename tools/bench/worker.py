@@ -4,6 +4,7 @@ A job is set up once, and returns a coroutine function to time and the result th
 """
 
 import asyncio
+import concurrent.futures
 import resource
 import socket
 import sys
@@ -56,6 +57,11 @@ def stream(prompt, shape, answer):
     return read, (len(answer.split()), answer)
 
 
+@cache
+def threads():
+    return concurrent.futures.ThreadPoolExecutor(AT_A_TIME)
+
+
 def many(prompt, count, answer):
     async def in_tasks():
         places = asyncio.Semaphore(AT_A_TIME)
@@ -67,10 +73,7 @@ def many(prompt, count, answer):
         return await asyncio.gather(*(one() for _ in range(count)))
 
     async def in_threads():
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(AT_A_TIME) as pool:
-            return list(pool.map(lambda _: without_loop(client.ask(prompt, [])), range(count)))
+        return list(threads().map(lambda _: without_loop(client.ask(prompt, [])), range(count)))
 
     return in_threads if jobs.BLOCKING else in_tasks, [answer] * count
 
