@@ -86,6 +86,10 @@ def _problem(frame):
     try:
         if "realtimeInput" in frame:
             types.LiveSendRealtimeInputParameters.model_validate_json(json.dumps(frame["realtimeInput"]))
+        elif kind == "setup":
+            setup = dict(frame["setup"])  # the SDK sends this field, but its type for a setup lacks it
+            types.RealtimeInputConfig.model_validate(setup.pop("realtimeInputConfig", {}))
+            types.LiveClientSetup.model_validate(setup)
         else:
             types.LiveClientMessage.model_validate_json(text)
     except ValidationError as error:
@@ -100,7 +104,7 @@ def _problem(frame):
             return "This model needs a thinking level and non-blocking calls."
     if kind == "audio" and not frame["realtimeInput"]["audio"]["mimeType"].startswith("audio/pcm;rate="):
         return "Unsupported audio."
-    if kind == "result" and "application/pdf" in text:
+    if kind == "result" and '"mimeType": "application/pdf"' in text:
         return "Unsupported media in a function response."
     return None
 

@@ -5,6 +5,7 @@ import os
 import pickle
 
 import click
+import httpx2
 import pytest
 from click.testing import CliRunner
 from gemini_standin import Indexing, Raw, embedding
@@ -146,6 +147,25 @@ def test_sdk_errors_are_ours_and_hold_no_key(gemini, monkeypatch):
     with pytest.raises(modelhook.AuthError, match="GEMINI_API_KEY") as caught:
         stores.list()
     assert b"wrong-key" not in pickle.dumps(caught.value)
+
+
+@pytest.mark.parametrize("kind", ["Client", "AsyncClient"])
+async def test_the_users_own_client_is_used_and_left_open(gemini, folder, kind):
+    client = getattr(httpx2, kind)(headers={"x-mine": "1"}, trust_env=False)
+    registry = registry_with(gemini, http_client=client)
+    account = AsyncStores(registry)
+    await account.upload(await account.create(), folder)
+    gemini.queue("A clip")
+    await modelhook.agenerate(MODEL, ["What?", Media("video/mp4", b"frames")], registry=registry)
+    assert all("x-mine" in request.headers for request in gemini.requests)
+    assert not client.is_closed
+    await client.aclose() if kind == "AsyncClient" else client.close()
+
+
+def test_an_upload_that_is_answered_oddly_is_malformed(gemini, folder):
+    gemini.intercept("upload", Raw({}))
+    with pytest.raises(modelhook.MalformedReplyError):
+        stores.upload(stores.create(), folder / "leave.md")
 
 
 def test_an_uploaded_file_is_used_by_reference(gemini, folder):

@@ -24,7 +24,11 @@ def build_body(
 
     options, traits = request.config, traits_of(request.model.name)
     encoder = Encoder(
-        config.issuer, legacy=traits.legacy, is_action=partial(is_action, request), uploads=uploads
+        config.issuer,
+        legacy=traits.legacy,
+        is_action=partial(is_action, request),
+        uploads=uploads,
+        as_base64=http.Base64,
     )
     body = encoder.conversation(request.messages)
     notes = list(encoder.notes)

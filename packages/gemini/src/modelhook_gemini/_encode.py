@@ -36,12 +36,14 @@ class Encoder:
         legacy: bool = False,
         is_action: Callable[[str], bool] = lambda name: False,
         uploads: Mapping[int, str] | None = None,
+        as_base64: Callable[[bytes], Any] = lambda data: base64.b64encode(data).decode(),
     ) -> None:
         self.notes: dict[Adjustment, None] = {}
         self._issuer = issuer
         self._legacy = legacy
         self._is_action = is_action
         self._uploads = uploads or {}
+        self._as_base64 = as_base64
         self._calls: dict[str, ToolCall] = {}
 
     def conversation(self, messages: Sequence[Message]) -> Wire:
@@ -119,7 +121,7 @@ class Encoder:
         if media.data is None or id(media) in self._uploads:
             kind = {"mimeType": media.mime_type} if media.mime_type else {}
             return {"fileData": {"fileUri": media.url or self._uploads[id(media)], **kind}}
-        return {"inlineData": {"mimeType": media.mime_type, "data": base64.b64encode(media.data).decode()}}
+        return {"inlineData": {"mimeType": media.mime_type, "data": self._as_base64(media.data)}}
 
     def function_response(self, result: ToolResult, call: ToolCall) -> Wire:
         """The answer to a call. It has an id only if the server gave the call one."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
@@ -57,10 +56,10 @@ async def sdk_client(registry: Registry | None, **http_options: Any) -> AsyncIte
         transport = config.http_client
         if not hasattr(transport, "aclose"):
             # Our own, since the SDK's would be aiohttp, and would follow a redirect with the key.
-            is_local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
-            transport = await stack.enter_async_context(
-                httpx2.AsyncClient(verify=tls, trust_env=not is_local)
-            )
+            direct = transport is not None or urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+            relay = None if transport is None else _relay(transport)
+            own = httpx2.AsyncClient(verify=tls, trust_env=not direct, transport=relay)
+            transport = await stack.enter_async_context(own)
         options: Any = {
             "base_url": url,
             "api_version": config.api_version,
@@ -89,6 +88,27 @@ async def sdk_client(registry: Registry | None, **http_options: Any) -> AsyncIte
             raise ours from None
 
 
+def _relay(client: Any) -> Any:
+    """An async transport that sends on the user's sync client."""
+    import httpx2
+
+    class Relay(httpx2.AsyncBaseTransport):
+        async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+            options = {"headers": request.headers.raw, "content": await request.aread()}
+            reply = await asyncio.to_thread(
+                client.request,
+                request.method,
+                str(request.url),
+                timeout=_SILENCE_SECONDS,
+                follow_redirects=False,
+                **options,
+            )
+            headers = {name: value for name, value in reply.headers.items() if name != "content-encoding"}
+            return httpx2.Response(reply.status_code, headers=headers, content=reply.content)
+
+    return Relay()
+
+
 def developer_client(registry: Registry | None, feature: str) -> AbstractAsyncContextManager[AsyncClient]:
     """`sdk_client` for what Vertex AI lacks."""
     if config_of(registry).vertex:
@@ -109,6 +129,8 @@ async def attempt(
             return await request()
         except Exception as error:
             ours = error if isinstance(error, ModelhookError) else translated(error, config_of(registry))
+            if ours is None and isinstance(error, LookupError | TypeError | AttributeError | ValueError):
+                ours = MalformedReplyError(f"google-genai could not read the reply ({type(error).__name__}).")
             if ours is None:
                 raise
         if creates and getattr(ours, "status", None) not in (429, 503):
@@ -145,7 +167,6 @@ def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
 def translated(error: Exception, config: Config, token: str | None = None) -> ModelhookError | None:
     """Our error for one from the SDK or its transport, or None for any other."""
     from google.genai import errors
-    from pydantic import ValidationError
 
     from modelhook import http
 
@@ -163,8 +184,6 @@ def translated(error: Exception, config: Config, token: str | None = None) -> Mo
         return MalformedReplyError(
             "The reply from Gemini is not valid JSON. Check the base URL and any proxy."
         )
-    if isinstance(error, ValidationError) or re.search("^.?Failed to (upload|create) file", str(error)):
-        return MalformedReplyError(scrubbed(f"The reply from Gemini has an unexpected shape: {error}")[:300])
     kinds = {each.__name__ for each in type(error).__mro__ if each.__module__.startswith("httpx")}
     if "TimeoutException" in kinds and "ConnectTimeout" not in kinds:
         return DeadlineError(f"Gemini sent nothing for {_SILENCE_SECONDS} s.")
