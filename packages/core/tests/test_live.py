@@ -9,7 +9,7 @@ import wave
 from contextlib import asynccontextmanager
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import modelhook
@@ -302,6 +302,8 @@ async def test_a_cancelled_plain_function_keeps_its_place_in_the_order(provider)
         await asyncio.sleep(0.02)
         go.set()
         assert (await provider.got()).id == "c"
+        provider.say(ToolCall("step", {"name": "first"}, "a-again"))
+        assert (await provider.got()).id == "a-again"
     assert order == ["first", "last"]
     assert [result.id for each in live.messages for result in each.tool_results] == ["a", "c"]
 
@@ -333,6 +335,15 @@ async def test_approval_is_asked_one_call_at_a_time_and_context_reaches_tools(pr
         declined, paid = await provider.got(), await provider.got()
     assert asking == ["no", "no", "yes", "yes"]
     assert (declined.approved, declined.is_error, paid.approved, paid.content) == (False, True, True, "paid")
+
+
+async def test_an_error_in_approve_is_the_callers_own(provider):
+    async with provider.live(
+        tools=[modelhook.tool(double, confirm=True)], approve=lambda call: {}[0]
+    ) as live:
+        provider.say(doubling())
+        with pytest.raises(KeyError):
+            await read(live)
 
 
 async def test_a_call_that_awaits_approval_ends_the_session_and_generate_resumes_it(provider):
@@ -612,6 +623,58 @@ async def test_only_a_live_model_is_taken_and_only_inside_the_block(provider):
         await live.send("Hi")
 
 
+def _steps():
+    ids = st.sampled_from("abc")
+    events = [
+        Finish(),
+        "word",
+        INTERRUPTED,
+        DROP,
+        LiveSignal("handle", "h"),
+        LiveSignal("expiring", 0),
+        None,
+        0,
+    ]
+    return st.lists(
+        st.sampled_from(events)
+        | ids.map(lambda id: doubling(id, ord(id)))
+        | ids.map(lambda id: LiveSignal("cancelled", id)),
+        max_size=25,
+    )
+
+
+@settings(
+    derandomize=True,
+    max_examples=60,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+@given(_steps(), st.sampled_from(["blocking", "when_idle", "interrupt", "silent"]))
+def test_any_order_of_events_ends_its_turn_and_keeps_a_valid_history(short_waits, steps, schedule):
+    async def talk():
+        provider = Provider()
+        provider.schedule = schedule
+        async with provider.live(tools=[double], retry=Retry(99, 0), max_turns=99) as live:
+            provider.say(LiveSignal("handle", "h"))
+            for step in [*steps, 0, "last", Finish()]:
+                if step is None:
+                    await live.send("Hi")
+                elif step == 0:
+                    await settle()
+                    while not provider.queue.empty():
+                        await asyncio.sleep(0.001)
+                    await settle()
+                else:
+                    provider.say(step)
+            while "last" not in text(await read(live)):
+                pass
+        assert len(asyncio.all_tasks()) == 1
+        assert modelhook.load_messages(modelhook.dump_messages(live.messages)) == live.messages
+        await provider.live(messages=live.messages).close()
+
+    asyncio.run(talk())
+
+
 def wav(frames, channels=1, width=2, rate=16000):
     with wave.open(file := io.BytesIO(), "wb") as writer:
         writer.setparams((channels, width, rate, 0, "NONE", ""))
@@ -652,6 +715,8 @@ async def test_a_wav_file_is_a_prompt_with_its_channels_mixed(provider, tmp_path
         (Media("audio/wav", url="https://example.com/a.wav"), "by URL"),
         (Media("video/mp4", b"x"), "video/mp4"),
         ("", "empty"),
+        (bytes(640), "send_audio"),
+        ("a\udc80", "surrogate"),
         (doubling(), "text and media"),
     ],
 )

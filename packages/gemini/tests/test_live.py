@@ -234,6 +234,29 @@ async def test_a_call_that_a_drop_lost_gets_an_error_and_runs_once(gemini_live, 
     assert (lost["id"], *lost["response"], repeated["response"], runs) == ("c1", "error", {"output": 1}, [1])
 
 
+async def test_a_dead_connection_is_noticed_and_resumed(gemini_live, monkeypatch):
+    async def hang(peer):
+        peer.socket.transport.pause_reading()
+        while len(gemini_live.peers) < 2:
+            await asyncio.sleep(0.01)
+        monkeypatch.setattr("modelhook_gemini._live._connection.PING_SECONDS", 15)
+        peer.socket.transport.abort()
+
+    monkeypatch.setattr("modelhook_gemini._live._connection.PING_SECONDS", 0.1)
+    gemini_live.play([handle("h"), hang])
+    async with live() as session:
+        assert (await anext(aiter(session))).resumed
+
+
+async def test_a_reader_that_stands_still_keeps_its_connection_and_its_audio(gemini_live, monkeypatch):
+    monkeypatch.setattr("modelhook_gemini._live._connection.PING_SECONDS", 0.25)
+    monkeypatch.setattr("modelhook._live._inbox.MOST_BYTES", 1)
+    gemini_live.play([*[audio(bytes(10_000))] * 200, DONE])
+    async with live() as session:
+        await asyncio.sleep(0.7)
+        assert sum([len(chunk.audio) async for chunk in session.turn()]) == 2_000_000
+
+
 async def test_resuming_gives_up(gemini_live):
     gemini_live.play([handle("h"), "prompt", Close()])
     gemini_live.play(*[[Close(1011)]] * 9, greet=False)

@@ -40,9 +40,10 @@ class Calls:
         spawn: Callable[[Awaitable[None]], asyncio.Task[None]],
     ) -> None:
         self.toolbox = Toolbox(self._ask_in_order if callable(approve) else approve, context)
-        self.unfinished: dict[str, Job] = {}
+        self.unfinished: list[Job] = []
         self._finished: deque[Job] = deque(maxlen=_MOST_REMEMBERED)
         self._cut_off: list[Job] = []
+        """The jobs that the model may ask for again under a new id, until the turn after theirs ends."""
         self._approve = approve
         self._run_tools = run_tools
         self._transcript = transcript
@@ -53,46 +54,47 @@ class Calls:
 
     @property
     def running(self) -> list[asyncio.Task[None]]:
-        return [job.task for job in self.unfinished.values() if job.task]
+        return [job.task for job in self.unfinished if job.task]
 
     def job_for(self, call: ToolCall, turn: int) -> Job:
         """Starts the call, unless it repeats one whose result the model may have missed."""
         self._cut_off = [job for job in self._cut_off if turn <= job.turn + 1]
-        for job in [*self.unfinished.values(), *self._finished]:
+        for job in [*self.unfinished, *self._finished]:
             if (job.call.name, job.call.arguments) == (call.name, call.arguments) and (
                 job in self._cut_off or (job.call.id == call.id and (job.turn == turn or job.before_drop))
             ):
                 job.before_drop = False
                 self._cut_off = [each for each in self._cut_off if each is not job]
                 return job
-        job = self.unfinished[call.id] = Job(call, turn)
+        self.unfinished.append(job := Job(call, turn))
         self._show(self.toolbox.shown(call))
         if self.toolbox.runs_here(call, self._run_tools):
             job.task = self._spawn(self._run(job))
         return job
 
     def note_drop(self, turn: int) -> None:
-        """Until the next turn ends, the model may ask again for this turn's calls under new ids."""
-        for job in [*self.unfinished.values(), *self._finished]:
+        for job in [*self.unfinished, *self._finished]:
             job.before_drop = True
             if job.turn == turn:
                 self._cut_off.append(job)
 
     def give(self, result: ToolResult) -> None:
         """Takes a result from the caller."""
-        job = self.unfinished.get(result.id)
+        job = next((job for job in self.unfinished if job.call.id == result.id), None)
         if job is None or job.task or job.call.name != result.name:
             raise InputError(f"The result of {result.name} (id {result.id!r}) answers no call left to you.")
         self._finish(job, result)
 
     def cancel(self, job: Job) -> None:
-        # A thread cannot be stopped: it keeps its place in the order, and the caller gets its result.
-        if job.task and job.call.id not in job.outcomes.results:
+        if job.task is None or job.outcomes.results:
+            # A thread cannot be stopped. It keeps its place in the order, and its result answers a repeat.
+            self._cut_off.append(job)
+        else:
             job.task.cancel()
-            self.unfinished.pop(job.call.id, None)
+            self._drop(job)
 
     def cancel_unstarted(self) -> None:
-        for job in [job for job in self.unfinished.values() if not job.started]:
+        for job in [job for job in self.unfinished if not job.started]:
             self.cancel(job)
 
     async def _run(self, job: Job) -> None:
@@ -106,10 +108,13 @@ class Calls:
         finally:
             if result := job.outcomes.results.get(call.id):
                 self._finish(job, result)
-            self.unfinished.pop(call.id, None)
+            self._drop(job)
+
+    def _drop(self, job: Job) -> None:
+        self.unfinished = [each for each in self.unfinished if each is not job]
 
     def _finish(self, job: Job, result: ToolResult) -> None:
-        self.unfinished.pop(job.call.id, None)
+        self._drop(job)
         self._finished.append(job)
         self._transcript.add_call(job.call, result, job.outcomes.citations)
         self._show(self.toolbox.shown(result))
@@ -120,7 +125,7 @@ class Calls:
     async def _ask_in_order(self, call: ToolCall) -> bool:
         """One question at a time, since a person may be answering."""
         assert self._approve is not None
-        job = self.unfinished[call.id]
+        job = next(job for job in self.unfinished if job.call is call)
         job.started = False
         async with self._asking:
             approved = await ask_approval(self._approve, call)

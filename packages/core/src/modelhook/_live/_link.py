@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, aclosing
 from typing import Protocol
 
 from .._deadline import Deadline
-from .._errors import ModelhookError, NetworkError, ProviderError
+from .._errors import ModelhookError, NetworkError, PluginError, ProviderError
 from .._messages import Message
 from .._middleware import Retry
 from .._model import Request, intercepted
@@ -65,6 +65,8 @@ class Link:
                 wait = self._retry.wait_after(error, self._failures, None)
                 if self._failures > 1 or self._connections == before or error.retry_after:
                     await asyncio.sleep(wait)
+            except Exception as error:
+                raise self._fault(error) from error
 
     async def send(self, item: Message | Media | ToolResult | LiveSignal) -> bool:
         """False if the connection has broken, which `run` finds out too."""
@@ -78,6 +80,10 @@ class Link:
             if connection is self.connection:
                 self.up.clear()
             return False
+        except ModelhookError:
+            raise
+        except Exception as error:
+            raise self._fault(error) from error
         return True
 
     def plan_move(self) -> None:
@@ -94,6 +100,9 @@ class Link:
         else:
             self.up.set()
             self._lease.reschedule(max(self._expires, self._clock() + HANDLE_SECONDS))
+
+    def _fault(self, error: Exception) -> PluginError:
+        return PluginError(f"The plugin behind {self._request.model.id} raised {error!r}")
 
     async def _serve(self) -> None:
         model = intercepted(self._request.model)

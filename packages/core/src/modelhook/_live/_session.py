@@ -1,6 +1,7 @@
 """A live session as its caller sees it."""
 
 import asyncio
+import re
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any, Never, Self
@@ -15,7 +16,6 @@ from .._errors import (
     DeadlineError,
     InputError,
     ModelhookError,
-    PluginError,
     ProviderError,
     UnsupportedError,
 )
@@ -33,6 +33,8 @@ from ._dialogue import Dialogue
 from ._inbox import LiveChunk
 from ._link import Link
 from ._tasks import Tasks
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class LiveSession:
@@ -90,7 +92,7 @@ class LiveSession:
         self._streamable = ""
         self._opened = self._closed = self._reported = False
         self._supervisor: asyncio.Task[None] | None = None
-        self._error: ModelhookError | None = None
+        self._error: BaseException | None = None
 
     @property
     def messages(self) -> list[Message]:
@@ -150,7 +152,12 @@ class LiveSession:
         answers a call that was left to you.
         """
         self._check_open()
-        parts = Message.user(*content).parts
+        try:
+            parts = Message.user(*content).parts
+        except InputError as error:
+            if any(isinstance(each, bytes | bytearray) for each in content):
+                raise InputError(f"{error} For raw PCM, use send_audio.") from None
+            raise
         if parts and all(isinstance(part, ToolResult) for part in parts):
             for result in Message("tool", parts).tool_results:
                 await self._dialogue.give(result)
@@ -160,6 +167,8 @@ class LiveSession:
         parts = tuple(part for part in parts if not isinstance(part, Text) or part.text)
         if not parts:
             raise InputError("The prompt is empty.")
+        if any(isinstance(part, Text) and _SURROGATE.search(part.text) for part in parts):
+            raise InputError("The prompt holds a lone surrogate, which is no text. Check how it was decoded.")
         asks = any(not isinstance(part, Media) or is_wav(part) for part in parts)
         taken = [await self._taken(part) if isinstance(part, Media) else part for part in parts]
         message = Message("user", tuple(taken))
@@ -203,6 +212,7 @@ class LiveSession:
         dialogue = self._dialogue
         try:
             async with asyncio.timeout(self._timeout) as timer, self._sending:
+                await asyncio.sleep(0)  # a sender that never has to wait must not starve the receiving
                 for item in items:
                     await self._connected()
                     dialogue.active_at = time.monotonic()
@@ -242,7 +252,7 @@ class LiveSession:
             if wait and (expecting or dialogue.turn.open) and not dialogue.calls.running:
                 wait -= time.monotonic() - max(since, dialogue.active_at)
                 if wait <= 0:
-                    names = ", ".join(job.call.name for job in dialogue.calls.unfinished.values())
+                    names = ", ".join(job.call.name for job in dialogue.calls.unfinished)
                     hint = f"Answer its call to {names} with send(call.result(...))." if names else ""
                     raise self._late(f"sent nothing for {self._timeout:g} s. {hint}".strip())
             inbox.changed.clear()
@@ -285,15 +295,8 @@ class LiveSession:
         finally:
             await tasks.end()
             dialogue.turn.release()
-            self._error = self._explained(tasks.failure) if tasks.failure else None
+            error = self._error = tasks.failure
+            if isinstance(error, ModelhookError):
+                waiting = [Message.model(error.calls)] if isinstance(error, ApprovalRequired) else []
+                error.messages, error.usage = self.messages + waiting, self.usage
             dialogue.inbox.changed.set()
-
-    def _explained(self, cause: BaseException) -> ModelhookError:
-        if isinstance(cause, ModelhookError):
-            error = cause
-        else:
-            error = PluginError(f"The live session with {self._request.model.id} raised {cause!r}")
-            error.__cause__ = cause
-        waiting = [Message.model(error.calls)] if isinstance(error, ApprovalRequired) else []
-        error.messages, error.usage = self.messages + waiting, self.usage
-        return error

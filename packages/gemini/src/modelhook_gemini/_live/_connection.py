@@ -3,13 +3,15 @@
 The SDK's own session would cost many times the CPU for each frame, and refuse fields that are newer than it.
 """
 
+import asyncio
 import logging
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+from google.genai import errors, types
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 from websockets.asyncio.client import ClientConnection
@@ -43,17 +45,20 @@ from ._frames import Reader, Writer
 from ._setup import Scheduling, Setup
 
 MAX_FRAME_BYTES = 32 * 1024**2
+PING_SECONDS = 15.0
 _REFUSALS = (1002, 1003, 1007, 1008, 1009)
 _NO_LOG = logging.Logger(__name__, logging.CRITICAL)  # at the debug level, websockets logs the key
 
 
 class Connection:
-    def __init__(self, socket: ClientConnection, setup: Setup, config: Config) -> None:
+    def __init__(self, socket: ClientConnection, setup: Setup, config: Config, marks_speech: bool) -> None:
         self._socket = socket
         self._setup = setup
         self._config = config
-        self._writer = Writer(setup, config.issuer)
+        self._writer = Writer(setup, config.issuer, marks_speech)
         self._expiring = False
+        self._waiting = False
+        self._received = 0
 
     def scheduling(self, tool: str) -> Scheduling:
         return self._setup.scheduling_of(tool)
@@ -76,7 +81,10 @@ class Connection:
             while notes:
                 yield notes.pop(0)
             try:
+                self._waiting = True
                 frame = from_json(await self._socket.recv(decode=False) or b"{}")
+                self._waiting = False
+                self._received += 1
                 if "error" in frame:
                     raise _refusal(
                         frame["error"].get("code", 500), frame["error"].get("message"), self._config
@@ -92,6 +100,19 @@ class Connection:
             for event in events:
                 yield event
 
+    async def watch(self) -> None:
+        """Cuts a dead connection. Unlike the keepalive of websockets, it spares one that is read slowly."""
+        with suppress(ConnectionClosed):
+            while True:
+                await asyncio.sleep(PING_SECONDS)
+                received = self._received
+                try:
+                    async with asyncio.timeout(PING_SECONDS):
+                        await (await self._socket.ping())
+                except TimeoutError:
+                    if self._waiting and received == self._received:
+                        self._socket.transport.abort()
+
     def _closed(self, closed: ConnectionClosed) -> ModelhookError:
         if closed.sent and closed.sent.code == 1009 and not closed.rcvd_then_sent:
             return MalformedReplyError("Gemini sent a message above the limit of 32 MiB.", retryable=False)
@@ -103,6 +124,7 @@ class Connection:
 async def connected(request: Request[GenerationConfig], handle: str | None) -> AsyncIterator[Connection]:
     config = config_of(request.registry)
     setup = Setup(request, config, handle)
+    settings = _sdk_config(setup.fields)
     sockets: list[ClientConnection] = []
 
     class Socket(ClientConnection):
@@ -121,16 +143,15 @@ async def connected(request: Request[GenerationConfig], handle: str | None) -> A
         "compression": None,
         "max_size": MAX_FRAME_BYTES,
         "open_timeout": None,
+        "ping_interval": None,
         "close_timeout": 1,
         "logger": _NO_LOG,
         "proxy": None if urlsplit(base_url(config)).hostname in ("localhost", "127.0.0.1", "::1") else True,
     }
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(sdk_client(request.registry, async_client_args=options))
-        from google.genai import errors
-
         try:
-            opening = client.live.connect(model=request.model.name, config=_sdk_config(setup.fields))
+            opening = client.live.connect(model=request.model.name, config=settings)
             session = await stack.enter_async_context(opening)
         except errors.APIError:
             raise _close_error(sockets[0].close_code or 1006, sockets[0].close_reason or "", config) from None
@@ -145,21 +166,28 @@ async def connected(request: Request[GenerationConfig], handle: str | None) -> A
         except (OSError, WebSocketException) as error:  # its text can hold a proxy's password or the key
             host = urlsplit(base_url(config)).hostname
             raise NetworkError(f"Cannot connect to Gemini Live at {host} ({type(error).__name__}).") from None
-        except ValueError as error:
+        except (ValueError, TypeError, AttributeError) as error:
             if sockets:
                 raise _unreadable() from None
             raise ConfigError(f"Gemini Live cannot take this setup: {error}") from None
         if session.setup_complete is None:
             raise _unreadable()
-        connection = Connection(sockets[0], setup, config)
+        inputs = settings.realtime_input_config
+        detection = inputs.automatic_activity_detection if inputs else None
+        connection = Connection(
+            sockets[0], setup, config, marks_speech=bool(detection and detection.disabled)
+        )
         if setup.history:
             await connection.write({"clientContent": {"turns": setup.history, "turnComplete": False}})
-        yield connection
+        watching = asyncio.create_task(connection.watch())
+        try:
+            yield connection
+        finally:
+            watching.cancel()
+            await asyncio.wait([watching])
 
 
-def _sdk_config(fields: Wire) -> Any:
-    from google.genai import types
-
+def _sdk_config(fields: Wire) -> types.LiveConnectConfig:
     flat = {**fields, **(fields.get("generationConfig") or {}), "generationConfig": None}
     try:
         return types.LiveConnectConfig.model_validate(flat)

@@ -37,12 +37,12 @@ _numbers = count(1)
 
 
 class Writer:
-    def __init__(self, setup: Setup, issuer: str) -> None:
+    def __init__(self, setup: Setup, issuer: str, marks_speech: bool) -> None:
+        """With `marks_speech`, the server does not detect speech, so its start and end are sent."""
         self.notes = setup.notes
         self._setup = setup
         self._encoder = Encoder(issuer)
-        detection = (setup.fields.get("realtimeInputConfig") or {}).get("automaticActivityDetection") or {}
-        self._marks_speech = bool(detection.get("disabled"))
+        self._marks_speech = marks_speech
         self._speaking = False
         self._image: Media | None = None
 

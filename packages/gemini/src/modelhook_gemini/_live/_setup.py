@@ -29,6 +29,7 @@ Scheduling = Literal["blocking", "when_idle", "interrupt", "silent"]
 
 _NOT_IN_LIVE = ("stop_sequences", "aspect_ratio", "image_size", "cached_content")
 _TOOL_OPTIONS = {"behavior": ("blocking", "non_blocking"), "scheduling": ("when_idle", "interrupt", "silent")}
+_NO_CLIENT = Adjustment("ignored_option", "Did not use http_client, which cannot open a WebSocket.")
 _AS_TEXT = Adjustment("history_as_text", "Gave earlier tool calls as text, and left out other steps.")
 
 
@@ -70,7 +71,7 @@ class Setup:
         self.scheduling: dict[str, Scheduling] = {}
         """By tool, where it was asked for."""
         self._blocking: dict[str, bool] = {}
-        self.notes: list[Adjustment] = []
+        self.notes = [] if config.http_client is None else [_NO_CLIENT]
 
         modalities = list(options.response_modalities or habits.modalities[:1])
         changes: Wire = {"response_modalities": modalities, "extra_body": None}
