@@ -149,9 +149,10 @@ async def test_a_result_after_the_reply_ended_is_answered_in_the_same_turn(gemin
 
 
 async def test_a_silent_result_draws_no_second_answer(gemini_live):
-    gemini_live.play(["prompt", said("Noted."), call("weather", city="Oslo"), DONE, "result"])
+    noting = ["prompt", said("Noted."), call("weather", city="Oslo"), DONE, "result"]
+    gemini_live.play([*noting, "prompt", said("Next."), DONE])
     async with live(NATIVE, tools=[with_options(scheduling="SILENT")]) as session:
-        assert text(await ask(session)) == "Noted."
+        assert [text(await ask(session)), text(await ask(session))] == ["Noted.", "Next."]
     [peer] = gemini_live.peers
     assert peer.setup["tools"][0]["functionDeclarations"][0]["behavior"] == "NON_BLOCKING"
     assert peer.results[0]["scheduling"] == "SILENT"
