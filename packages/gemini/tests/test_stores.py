@@ -230,6 +230,16 @@ def test_the_task_goes_where_the_model_takes_it(gemini, name, config, text, task
     assert (sent["content"]["parts"], sent.get("taskType")) == ([{"text": text}], task)
 
 
+def test_a_text_past_the_input_limit_is_not_cut_unasked(gemini):
+    model, fits, too_long = "gemini/gemini-embedding-001", "word " * 2048, "word " * 2049
+    assert len(modelhook.embed(model, [fits], config={"dimensions": 4})) == 1
+    with pytest.raises(modelhook.ContextLengthError, match="2049 tokens"):
+        modelhook.embed(model, ["short", too_long])
+    assert modelhook.embed(model, [too_long], config={"truncate": True, "dimensions": 4}) == [
+        embedding(too_long, 4)
+    ]
+
+
 @pytest.mark.parametrize("name", ["text-embedding-005", "gemini-embedding-2"])
 def test_vertex_embeds(gemini, name):
     reply = {"predictions": [{"embeddings": {"values": [n]}} for n in (1, 2)]}

@@ -138,3 +138,5 @@ class EmbedConfig(modelhook.EmbedConfig):
     ) = None
     title: str | None = None
     """Of the document that the texts come from, with the task "retrieval_document"."""
+    truncate: bool = False
+    """Lets Google cut a text at the model's input limit. Otherwise such a text is refused."""

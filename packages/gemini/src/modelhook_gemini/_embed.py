@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from modelhook import ConfigError, EmbedRequest
+from modelhook import ConfigError, ContextLengthError, EmbedRequest
 
 from ._builtins import given
-from ._config import EmbedConfig, config_of
+from ._config import Config, EmbedConfig, config_of
 from ._endpoint import post
 from ._sdk import sdk_client
 from ._traits import traits_of
@@ -35,11 +35,28 @@ async def embed(request: EmbedRequest[EmbedConfig]) -> Sequence[Sequence[float]]
     contents: list[Any] = [{"parts": [{"text": text}]} for text in texts]
     if config.vertex:  # its endpoint depends on the model, which the SDK keeps track of
         async with sdk_client(request.registry) as client:
-            settings["autoTruncate"] = False
+            settings["autoTruncate"] = options.truncate
             reply = await client.models.embed_content(model=name, contents=contents, config=settings)
         return [each.values or () for each in reply.embeddings or ()]
+    if not options.truncate:
+        await _refuse_long_texts(config, name, texts)
     # Not through the SDK, which spends several times as long on each number.
     model = f"models/{name.removeprefix('models/')}"
     body = {"requests": [{"model": model, "content": content, **settings} for content in contents]}
     async with post(config, name, "batchEmbedContents", body) as response:
         return [each["values"] for each in (await response.json())["embeddings"]]
+
+
+async def _refuse_long_texts(config: Config, name: str, texts: Sequence[str]) -> None:
+    """The Developer API cuts them silently. A token is at least a byte, so short texts need no count."""
+    limit = traits_of(name).embedding_tokens
+    for text in texts:
+        if len(text) * 4 > limit and len(text.encode(errors="replace")) > limit:
+            async with post(
+                config, name, "countTokens", {"contents": [{"parts": [{"text": text}]}]}
+            ) as response:
+                tokens = (await response.json())["totalTokens"]
+            if tokens > limit:
+                raise ContextLengthError(
+                    f"A text has {tokens} tokens, and {name} embeds {limit}. Split it, or set truncate."
+                )

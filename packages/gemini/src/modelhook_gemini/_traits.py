@@ -61,6 +61,7 @@ class Traits:
     speaks: bool
     takes_task_type: bool
     """If not, an embedding's task goes in its text."""
+    embedding_tokens: int
 
 
 @lru_cache(maxsize=256)
@@ -72,12 +73,14 @@ def traits_of(model: str) -> Traits:
             capabilities = capabilities.overridden_by(departure)
     version = re.match(r"gemini-(\d+)(?:\.(\d+))?-", name)
     levels = (tuple(each.split()) for key, each in _THINKING_LEVELS.items() if re.fullmatch(key, name))
+    new_embedding = re.match(r"gemini-embedding-[2-9]", name)
     return Traits(
         capabilities,
         legacy=bool(re.search(_LEGACY, name)),
         ignores_sampling=(int(version[1]), int(version[2] or 0)) >= (3, 5) if version else "helium" in name,
         thinking_levels=next(levels, None),
         takes_budget=not name.startswith(("gemini-4", "gemma")),
-        takes_task_type=not re.match(r"gemini-embedding-[2-9]", name),
+        takes_task_type=not new_embedding,
+        embedding_tokens=8192 if new_embedding else 2048,
         speaks="-tts" in name,
     )
