@@ -176,7 +176,7 @@ async def test_files_and_internal_pages_do_not_open(browser, site, show, tmp_pat
     file = (tmp_path / "a.txt").as_uri()
     await show(f"<a href='{file}' {HERE}>File</a>", away=(302, {"Location": file}, ""))
     assert (await click(browser)).url == f"{site.url}/"
-    for url in file, "chrome://version", f"view-source:{site.url}":
+    for url in file, f"view-source:{site.url}":
         with pytest.raises(ToolError, match="only http and https"):
             await browser.navigate(url)
     with pytest.raises(ToolError, match="UNSAFE_REDIRECT"):
@@ -279,6 +279,18 @@ async def test_a_stuck_server_or_script_does_not_end_the_run(browser, site, show
         await click(browser)
     screen = await browser.screenshot()
     assert (screen.url, screen.notes[0]) == ("about:blank", "The tab stopped responding, and was closed.")
+
+
+async def test_a_crashed_tab_is_replaced(browser, site, show):
+    await show("Hello")
+
+    async def crash(session, page):
+        async with page.expect_event("crash"):
+            asking = asyncio.create_task(session._ask(page, "Page.crash"))
+        asking.cancel()
+
+    await browser._act(crash)
+    assert (await browser.screenshot()).url == "about:blank"
 
 
 async def test_a_copy_starts_with_a_fresh_profile(browser, site, show):

@@ -80,7 +80,9 @@ class Session:
 
     async def screenshot(self) -> Screenshot:
         png = None
-        for _ in range(_MOST_CAPTURES):
+        for left in reversed(range(_MOST_CAPTURES)):
+            if not left and not png:  # tabs that share a process hang or crash together
+                await asyncio.gather(*map(self._close, self._context.pages))
             await self._settle()
             page = await self._page()
             changes = self._page_changes
@@ -92,28 +94,28 @@ class Session:
         url = self._failed_url if page.url.startswith(_ERROR_PAGE) else page.url
         notes, self._notes = self._notes, []
         self._looked = True
-        return Screenshot(png, url[:_LONGEST_URL], tuple(notes))
+        return Screenshot(png, url[:_LONGEST_URL], tuple(dict.fromkeys(notes)))
 
     async def navigate(self, page: Page, text: str) -> None:
         url = web_url(text)
         if url is None:
             raise ToolError("The browser opens only http and https pages.")
-        await self._go(page.goto(url, wait_until="commit"))
+        await self._go(page.goto(url, wait_until="domcontentloaded"))
 
     async def go_back(self, page: Page) -> None:
         if (
             len(self._context.pages) > 1
             and (await self._ask(page, "Page.getNavigationHistory"))["currentIndex"] == 0
         ):
-            await page.close()  # back to the tab that opened this one
+            await self._close(page)  # back to the tab that opened this one
         else:
-            await self._go(page.go_back(wait_until="commit"))
+            await self._go(page.go_back(wait_until="domcontentloaded"))
 
     async def go_forward(self, page: Page) -> None:
-        await self._go(page.go_forward(wait_until="commit"))
+        await self._go(page.go_forward(wait_until="domcontentloaded"))
 
     async def reload(self, page: Page) -> None:
-        await self._go(page.reload(wait_until="commit"))
+        await self._go(page.reload(wait_until="domcontentloaded"))
 
     async def _page(self) -> Page:
         browser = self._context.browser
@@ -124,7 +126,7 @@ class Session:
         page = self._context.pages[-1]
         if page.url and not page.url.startswith(_SHOWN):
             self._note("A tab that showed no web page was closed.")
-            await page.close()
+            await self._close(page)
             return await self._page()
         return page
 
@@ -175,8 +177,17 @@ class Session:
         except (Error, TimeoutError) as error:
             if isinstance(error, TimeoutError) or "crashed" in error.message:
                 self._note("The tab stopped responding, and was closed.")
-                await page.close()
+                await self._close(page)
             return None
+
+    async def _close(self, page: Page) -> None:
+        """Chromium forgets to close a tab that is navigating, and Playwright's plain close asks only once."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._timeout):
+                while not page.is_closed():
+                    for again in False, True:
+                        with suppress(Error, TimeoutError):
+                            await asyncio.wait_for(page.close(run_before_unload=again), 0.2)
 
     def _note(self, text: str) -> None:
         if len(self._notes) < _MOST_NOTES:
@@ -188,8 +199,7 @@ class Session:
         page.on("download", lambda _: self._note("A download was refused."))
         page.on("filechooser", lambda _: self._note("Files cannot be uploaded."))
         if len(self._context.pages) > _MOST_TABS:
-            with suppress(Error):
-                await self._context.pages[-_MOST_TABS].close()  # the first tab always stays
+            await self._close(self._context.pages[-_MOST_TABS])  # the first tab always stays
 
     async def _on_dialog(self, dialog: Dialog) -> None:
         """No screenshot shows a dialog, so a question gets a yes only once the model has read it."""
@@ -224,6 +234,10 @@ class Session:
 
 def _opens_page(request: Request) -> bool:
     try:
-        return request.is_navigation_request() and request.frame.parent_frame is None
+        return (
+            request.is_navigation_request()
+            and request.frame.parent_frame is None
+            and not request.frame.page.is_closed()
+        )
     except Error:  # the first request of a pop-up has no frame yet
         return True
