@@ -100,8 +100,8 @@ async def repeat(job, size, seconds):
 
 
 async def measure(job, size):
-    # An untimed run pays for imports, schemas and connections.
-    await repeat(job, AT_A_TIME if job == "many" else size, 0)
+    # An untimed run pays for imports, schemas and connections. One wave of tasks opens all of theirs.
+    await repeat(job, AT_A_TIME if job == "many" and not jobs.BLOCKING else size, 0)
     return time.process_time() if job == "start" else await repeat(job, size, SAMPLE_SECONDS)
 
 
