@@ -22,8 +22,6 @@ from ._reply import Chunk, Reply
 from ._toolbox import Approve, Outcomes, Toolbox, ToolLike
 from ._turn import Served, Turn
 
-_NEW_SYSTEM = _history._NEW_SYSTEM
-
 
 class Run:
     """One call. `messages` is always a conversation that can be resumed."""

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _CLEAN_UP_SECONDS = 5
-_MOST_IDLE_DRIVERS = 64
+_MOST_IDLE_DRIVERS = 256
 _MOST_BLOCKING_THREADS = 256
 
 

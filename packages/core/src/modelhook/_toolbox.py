@@ -157,9 +157,6 @@ async def ask_approval(approve: Approve, call: ToolCall) -> bool:
     return bool(answer)
 
 
-_ask = ask_approval
-
-
 @dataclass
 class _Job:
     """One call whose arguments are valid."""
