@@ -260,10 +260,12 @@ def test_a_call_made_both_ways_is_made_once():
 @pytest.mark.parametrize("native", [True, False])
 @pytest.mark.parametrize(("choice", "allows_other"), [("required", True), ("get_order", False)])
 def test_a_forced_choice_is_a_schema_for_the_first_turn_only(call, native, choice, allows_other):
-    model, requests = adapted(CALL, "It shipped.", native=native)
-    reply = call(model, f"Send {CALL}", tools=TOOLS, tool_choice=choice)
+    made = {"name": "get_order", "arguments": {"order_id": "A-17", "detailed": None, "count": 2}}
+    model, requests = adapted(json.dumps(made), "It shipped.", native=native)
+    reply = call(model, "Where is A-17?", tools=TOOLS, tool_choice=choice)
     valid = jsonschema.Draft202012Validator(requests[0].output_schema).is_valid
-    assert valid(json.loads(CALL))
+    assert valid(made)
+    assert reply.messages[1].tool_calls[0].arguments == {"order_id": "A-17", "count": 2}
     assert valid({"name": "cancel_all", "arguments": {}}) is allows_other
     assert not valid({"name": "get_order", "arguments": {}})
     assert (requests[1].output_schema, reply.text) == (None, "It shipped.")
@@ -324,3 +326,18 @@ def test_a_model_without_tools_can_just_answer():
 
 def test_an_adapted_function_pickles():
     assert pickle.loads(pickle.dumps(with_tool_calling(print))).args == (print, False)
+
+
+def test_a_call_that_holds_its_schema_is_made_again_under_that_schema():
+    model, requests = adapted(ToolCall("get_order", {"order_id": {"type": "string"}}), CALL)
+    reply = ask(model)
+    assert (calls(reply), kinds(reply)) == ([("get_order", {"order_id": "A-17"})], ["tool_call_retry"])
+    assert len(requests[1].output_schema["anyOf"]) == 1
+
+
+def test_a_null_that_means_something_is_kept_in_a_forced_call():
+    def search(limit: int | None = 10) -> None:
+        """Search."""
+
+    model, _ = adapted('{"name": "search", "arguments": {"limit": null}}')
+    assert calls(ask(model, tools=[search], tool_choice="required")) == [("search", {"limit": None})]

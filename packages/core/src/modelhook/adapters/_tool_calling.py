@@ -10,7 +10,7 @@ from .._events import Adjustment, Event, Finish, Usage
 from .._messages import Message
 from .._model import Generate, Handler, Request
 from .._parts import Media, Text, Thinking, ToolCall
-from ._tool_prompt import call_schema, with_tools_described
+from ._tool_prompt import call_schema, with_tools_described, without_nulls
 from ._watch import Verdict, Watch
 from ._written import read_calls
 
@@ -20,6 +20,7 @@ _DESCRIBED = Adjustment(
 _FORCED = Adjustment("tool_choice", "Forced the tool call with an output schema.")
 _RECOVERED = Adjustment("tool_call_recovered", "Took a tool call that the model had written as text.")
 _ASKED = Adjustment("tool_call_retry", "Asked again after a reply that may have been meant as a tool call.")
+_REFILLED = Adjustment("tool_call_retry", "Asked again for a call that held its schema in place of values.")
 _WITHOUT = Adjustment("tools_left_out", "Asked for an answer without tools, as the model made no valid call.")
 
 _AGAIN = (
@@ -46,7 +47,7 @@ def _tool_calling(generate: Generate, native: bool, request: Request) -> AsyncGe
         return send(request)
     if request.tool_choice in ("auto", "none"):
         return _free(send, native, request)
-    return _forced(send, request)
+    return _forced(send, request, _FORCED)
 
 
 async def _as_text(generate: Generate, request: Request) -> AsyncGenerator[Event, None]:
@@ -58,24 +59,22 @@ async def _as_text(generate: Generate, request: Request) -> AsyncGenerator[Event
             yield event
 
 
-async def _forced(send: Handler, request: Request) -> AsyncGenerator[Event, None]:
+async def _forced(send: Handler, request: Request, note: Adjustment) -> AsyncGenerator[Event, None]:
     allowed = {tool.name: tool for tool in request.tools if request.tool_choice in ("required", tool.name)}
     schema = call_schema(list(allowed.values()))
-    yield _FORCED
-    texts, called = [], False
-    async with aclosing(
-        send(request.replace(tool_choice="auto", output_schema=schema, stream=False))
-    ) as events:
+    yield note
+    texts, calls = [], []
+    constrained = request.replace(tool_choice="auto", output_schema=schema, stream=False)
+    async with aclosing(send(constrained)) as events:
         async for event in events:
             if isinstance(event, str | Text):
                 texts.append(event if isinstance(event, str) else event.text)
+            elif isinstance(event, ToolCall):  # the server's own parser may know this form
+                calls.append(event)
             else:
-                called = called or isinstance(event, ToolCall)
                 yield event
-    for call in (
-        [] if called else read_calls("".join(texts), allowed).calls
-    ):  # the core refuses a turn with none
-        yield call
+    for call in calls or read_calls("".join(texts), allowed).calls:  # the core refuses a turn that has none
+        yield without_nulls(call, allowed[call.name]) if call.name in allowed else call
 
 
 async def _free(send: Handler, native: bool, request: Request) -> AsyncGenerator[Event, None]:
@@ -100,11 +99,17 @@ async def _free(send: Handler, native: bool, request: Request) -> AsyncGenerator
             continue
         if reply.verdict != "calls" and reply.watch.held:
             yield reply.watch.held
-        for call in reply.recovered:
-            if native:
-                yield _RECOVERED
-            yield call
         yield reply.finish
+        for call in reply.pending:
+            if _copies_schema(call, request):
+                named = request.replace(tool_choice=call.name)
+                async with aclosing(_forced(send, named, _REFILLED)) as events:
+                    async for event in events:
+                        yield event
+            else:
+                if native:
+                    yield _RECOVERED
+                yield call
         return
     raise MalformedReplyError(
         f"{request.model.id} gave neither a valid tool call nor an answer, even when asked again. "
@@ -136,7 +141,8 @@ class _Reply:
         self.watch = Watch(request)
         self.finish = Finish()
         self.verdict: Verdict = "broken"
-        self.recovered: list[ToolCall] = []
+        self.pending: list[ToolCall] = []
+        """The calls that were not yielded."""
         self.quoted = ""
 
     async def read(self, send: Handler, request: Request) -> AsyncGenerator[Event, None]:
@@ -151,6 +157,8 @@ class _Reply:
                             yield text
                     elif isinstance(event, Finish):
                         self.finish = event
+                    elif isinstance(event, ToolCall) and _copies_schema(event, request):
+                        self.pending.append(event)
                     else:
                         others.append(event)
                         yield event
@@ -166,11 +174,23 @@ class _Reply:
         verdict, written = self.watch.end()
         kinds = set(map(type, others))
         made = [(each.name, each.arguments) for each in others if isinstance(each, ToolCall)]
-        self.recovered = [call for call in written if (call.name, call.arguments) not in made]
+        self.pending += [call for call in written if (call.name, call.arguments) not in made]
         self.quoted = repr(self.watch.held[:500])
-        if made and verdict != "answer":
+        if (made or self.pending) and (verdict != "answer" or not self.watch.whole.strip()):
             verdict = "calls"
         elif not self.watch.whole.strip():
             only_thought = Thinking in kinds and self.finish.reason == "length"  # the core says what to do
-            verdict = "calls" if made else "answer" if only_thought or Media in kinds else "broken"
+            verdict = "answer" if only_thought or Media in kinds else "broken"
         self.verdict = verdict
+
+
+def _copies_schema(call: ToolCall, request: Request) -> bool:
+    """Whether an argument is its own schema, as in {"city": {"type": "string"}}, which small models write."""
+    for name, value in call.arguments.items() if isinstance(call.arguments, dict) else ():
+        if isinstance(value, dict) and value.get("type", "object") != "object":
+            schemas = (
+                t.parameters.get("properties", {}).get(name) for t in request.tools if t.name == call.name
+            )
+            if any(isinstance(each, dict) and each.get("type") == value["type"] for each in schemas):
+                return True
+    return False

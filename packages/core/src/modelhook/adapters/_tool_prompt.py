@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from .._messages import Message
@@ -9,7 +10,7 @@ from .._parts import Part, Text, ToolCall
 from .._tools import Tool
 from ..schema import transform
 
-HOW_TO_CALL = 'To call one, reply with only JSON: {"name": ..., "arguments": {...}}.'
+_HOW_TO_CALL = 'To call one, reply with only JSON: {"name": ..., "arguments": {...}}.'
 
 
 def with_tools_described(messages: Sequence[Message], tools: Sequence[Tool]) -> list[Message]:
@@ -17,7 +18,7 @@ def with_tools_described(messages: Sequence[Message], tools: Sequence[Tool]) -> 
     plain = [_plain(message) for message in messages]
     if tools:
         listing = "\n".join(map(_described, tools))
-        offer = f"You can call these functions:\n\n{listing}\n\n{HOW_TO_CALL}"
+        offer = f"You can call these functions:\n\n{listing}\n\n{_HOW_TO_CALL}"
         own = f"{plain.pop(0).text}\n\n" if plain[0].role == "system" else ""
         plain.insert(0, Message.system(own + offer))
     return plain
@@ -59,20 +60,50 @@ def _json(value: Any) -> str:
 
 
 def call_schema(tools: Sequence[Tool]) -> dict[str, Any]:
-    """The schema of one call to any of the tools."""
-    return {"anyOf": [_call_to(tool, f"#/anyOf/{index}") for index, tool in enumerate(tools)]}
+    """The schema of one call to any of the tools.
+
+    It asks for each optional argument or a null, since a small model otherwise stops after the required ones.
+    """
+    referred: dict[str, Any] = {}
+    calls = [_call_to(tool, referred) for tool in tools]
+    return {"anyOf": calls, "$defs": referred} if referred else {"anyOf": calls}
 
 
-def _call_to(tool: Tool, place: str) -> dict[str, Any]:
+def _call_to(tool: Tool, referred: dict[str, Any]) -> dict[str, Any]:
     def moved(node: dict[str, Any]) -> dict[str, Any]:
         if node.get("$ref", "").startswith("#"):
-            node["$ref"] = f"{place}/properties/arguments{node['$ref'][1:]}"
+            node["$ref"] = f"#/$defs/{tool.name}{node['$ref'][1:]}"
+            referred[tool.name] = {}
         return node
 
-    arguments = {"type": "object", **transform(tool.parameters, moved)}
+    schema = transform(tool.parameters, moved)
+    if tool.name in referred:
+        referred[tool.name] = schema
+    arguments = {"type": "object", **{key: each for key, each in schema.items() if key != "$defs"}}
+    if optional := _optional(tool):
+        nullable = {name: {"anyOf": [schema["properties"][name], {"type": "null"}]} for name in optional}
+        arguments["properties"] = schema["properties"] | nullable
+        arguments["required"] = [*schema.get("required", ()), *optional]
     return {
         "type": "object",
         "properties": {"name": {"enum": [tool.name]}, "arguments": arguments},
         "required": ["name", "arguments"],
         "additionalProperties": False,
     }
+
+
+def without_nulls(call: ToolCall, tool: Tool) -> ToolCall:
+    """A call that followed `call_schema`, as its tool takes it."""
+    unset = {name for name in _optional(tool) if call.arguments.get(name) is None}
+    return replace(call, arguments={name: each for name, each in call.arguments.items() if name not in unset})
+
+
+def _optional(tool: Tool) -> list[str]:
+    """The optional parameters for which null could only mean "not given"."""
+    return [
+        name
+        for name, each in tool.parameters.get("properties", {}).items()
+        if name not in tool.parameters.get("required", ())
+        and isinstance(each, dict)
+        and (each.get("default") is None or "null" not in _json(each))
+    ]
