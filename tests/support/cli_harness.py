@@ -39,6 +39,7 @@ def site(tmp_path_factory, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(folder)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(folder), str(Path(__file__).parent)]))
     monkeypatch.setattr(modelhook.default_registry, "__dict__", vars(modelhook.Registry()))
+    monkeypatch.setattr("gc.freeze", lambda: None)  # this process lives on
     monkeypatch.chdir(tmp_path)
     return folder
 

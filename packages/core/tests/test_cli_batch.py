@@ -54,6 +54,8 @@ def numbers(count):
         '\ufeffID;Prompt \r\n1;a, b\r\n;\r\n\r\n2;"é\r\nd"',
         'sep=;\nid;prompt\n1;a, b\n2;"é\nd"\n',
         'My prompts,,\nof May,,\n\nid,prompt,\n1,"a, b",\n2,"é\nd",\n',
+        'Prompt\n\nid,prompt\n1,"a, b"\n2,"é\nd"\n',
+        '```csv\nid,prompt\n1,"a, b"\n2,"é\nd"\n```',
         'id\tprompt\r1\ta, b\r2\t"é\rd"\r',
         'id, prompt\n1, "a, b"\nid, prompt\n2, "é\nd"\n',
         '\ufeff{"id": "1", "prompt": "a, b"}\r\n\n{"id": "2", "prompt": "é\\nd"}',
@@ -96,6 +98,8 @@ def test_what_a_csv_writer_wrote_is_read_back(rows, separator):
         ("id,question\n1,a\n", "no column 'prompt' among id, question"),
         ("id,prompt\n1,a\n2,Hello, world\n", "line 3 has more cells"),
         ('id,prompt\n1,a\n2,"open\n3,b\n', "line 3 has a stray"),
+        ("question\nHello, world\n", "among question."),
+        ("", "empty"),
         ("prompt,Prompt\na,b\n", "two columns"),
         ('{"prompt": "a"}\n{"prompt": \n', "line 2 is not JSON"),
         ('{"prompt": "a"}\n{"text": "b"}\n', "line 2 has no column"),
@@ -206,6 +210,18 @@ def test_a_failure_that_dooms_every_row_stops_the_batch(error, most):
     assert result.exit_code == 1
     assert f"Stopped early. {error}" in result.stderr
     assert len(asked) <= most
+
+
+def test_a_key_that_gemini_refuses_stops_the_batch_and_the_right_one_completes_it(gemini, monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", "a-wrong-key")
+    result = batch(numbers(40), model="gemini/gemini-2.5-flash")
+    assert "Stopped early" in result.stderr
+    assert len(lines()) < 20
+    assert "a-wrong-key" not in result.stderr + OUT.read_text()
+    monkeypatch.setenv("GEMINI_API_KEY", gemini.key)
+    gemini.queue(*["Fine."] * 40)
+    assert batch(numbers(40), model="gemini/gemini-2.5-flash").exit_code == 0
+    assert texts() == ["Fine."] * 40
 
 
 def test_rows_that_always_fail_do_not_block_the_rest():

@@ -172,6 +172,12 @@ def test_generated_media_overwrites_nothing():
     assert (Path("modelhook-1.png").read_text(), Path("modelhook-2.png").read_bytes()) == ("mine", PNG)
 
 
+def test_media_is_not_lost_when_its_folder_cannot_be_written(monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    result = cli("run", "-m", "mock/echo", "-a", "-", "--media-dir", "tools.py/x", "--json", input=PNG)
+    assert Path(json.loads(result.stdout)["media"][0]).read_bytes() == PNG
+
+
 def test_pieces_of_raw_speech_become_one_wav_file():
     play("[[Media('audio/L16;codec=pcm;rate=16000', b'abcd', name='../x')] * 2]", "--media-dir", "out")
     with wave.open("out/modelhook-1.wav") as sound:

@@ -73,7 +73,7 @@ class _Batch(Generic[T, Item]):
             options["middleware"] = [*options.get("middleware", ()), rate_limit]
         found = as_model(model, options.get("registry"))
         options["config"] = as_config(found.config_type, options.get("config"), found.id)
-        self._run: Callable[[Prompt], Run] = partial(Run, found, output=output, **options)
+        self._run: Callable[[Prompt], Run] = lambda prompt: Run(found, prompt, output, **options)
         self._run("?")  # a wrong argument is raised here, and not once for each input
         self._inputs = inputs
         self._prompt = prompt

@@ -1,5 +1,6 @@
 """Turns flags into the arguments of a call."""
 
+import gc
 import inspect
 import json
 import re
@@ -28,7 +29,9 @@ TOOLSETS = "modelhook.toolsets"
 def find_model(name: str | None) -> Model:
     if not name:
         raise ConfigError("Name a model with -m or MODELHOOK_MODEL. `modelhook models` lists them.")
-    return as_model(name, None)
+    model = as_model(name, None)
+    gc.freeze()  # what is imported by now stays, so the collector need not walk it, now or at exit
+    return model
 
 
 def call_options(

@@ -147,9 +147,10 @@ def embed(model: str | None, texts: tuple[str, ...], lines: bool, options: Any, 
 
     Prints a JSON array on a line for each of TEXTS, or else for standard input.
     """
+    from pydantic_core import to_json
+
     from .._embed import embed
     from ._arguments import config_of, find_model, piped_text
-    from ._text import as_json
 
     found = find_model(model)
     config = config_of(found.embedder.config_type, options) if found.embedder else None
@@ -162,7 +163,7 @@ def embed(model: str | None, texts: tuple[str, ...], lines: bool, options: Any, 
                 f"Line {texts.index('') + 1} is empty, so it has no vector. Remove it."
             )
     for vector in embed(found, texts, config=config, timeout=timeout):
-        click.echo(as_json(vector))
+        click.echo(to_json(vector).decode())
 
 
 @click.command()

@@ -5,6 +5,7 @@ import mimetypes
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count, groupby
@@ -22,7 +23,7 @@ def claimed(name: str) -> Iterator[Path]:
     import filelock
 
     path = Path(name).resolve()
-    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+    if os.path.exists(name) and not (os.path.isfile(name) and os.access(name, os.W_OK)):
         raise InputError(f"{name} is not a regular file that can be written. Name another.")
     if not path.parent.is_dir():
         raise InputError(f"The folder of {name} does not exist. Create it.")
@@ -64,8 +65,15 @@ def save_media(parts: Iterable[Part], folder: Path, stem: str) -> list[str]:
         if contents and kind in ("audio/pcm", "audio/l16"):  # speech comes in pieces
             kind, contents = "audio/wav", [_wav(b"".join(contents), mime_type)]
         suffix = _SUFFIXES.get(kind) or mimetypes.guess_extension(kind) or ".bin"
-        saved += [str(_write_new(folder, stem, suffix, content)) for content in contents]
+        saved += [str(_keep(folder, stem, suffix, content)) for content in contents]
     return saved
+
+
+def _keep(folder: Path, stem: str, suffix: str, content: bytes) -> Path:
+    try:
+        return _write_new(folder, stem, suffix, content)
+    except OSError:  # it was paid for, and the caller reports where it went
+        return _write_new(Path(tempfile.mkdtemp(prefix="modelhook-")), stem, suffix, content)
 
 
 def _write_new(folder: Path, stem: str, suffix: str, content: bytes) -> Path:

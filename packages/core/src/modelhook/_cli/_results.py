@@ -55,7 +55,7 @@ class Results:
                     return
                 if offset:
                     raise InputError(f"Line {number} of {self._path} is damaged. Delete that line.") from None
-                raise self.refusal("is not the output of a batch") from None
+                raise InputError(f"{self._path} is not the output of a batch. Name another file.") from None
             if not whole:
                 self._file.write(b"\n")
                 return

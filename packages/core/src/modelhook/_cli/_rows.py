@@ -69,7 +69,7 @@ def _lines(file: TextIO) -> Iterator[str]:
         if len(line) > MAX_LINE:
             raise ValueError(f"a line is longer than the limit of {MAX_LINE:,} characters.")
         if "\0" in line:
-            raise UnicodeError
+            raise ValueError("it holds a NUL character. If it is UTF-16, pass --encoding utf-16-le.")
         yield line
 
 
@@ -101,19 +101,29 @@ def _json_rows(lines: Iterable[str], columns: Sequence[str]) -> Iterator[Row]:
 
 def _find_header(top: Sequence[str], columns: Sequence[str]) -> tuple[int, str]:
     """The first line that names every column, and its separator. Titles and `sep=;` come before it."""
-    widest: list[str] = []
+
+    def fit(cells: list[str]) -> int:
+        return len(set(columns).intersection(map(_folded, cells)))
+
+    lines: list[tuple[int, str, list[str]]] = []
     for index in range(len(top)):
-        fitting: dict[str, int] = {}
+        readings = {}
         for separator in _SEPARATORS:
             with suppress(csv.Error):
-                cells = next(csv.reader(top[index:], delimiter=separator, skipinitialspace=True))
-                widest = max(widest, [cell for cell in cells if cell.strip()], key=len)
-                if set(columns).issubset(map(_folded, cells)):
-                    fitting[separator] = len(cells)
-        if fitting:
-            separator = max(fitting, key=fitting.__getitem__)
-            return index, separator if fitting[separator] > 1 else _NO_SEPARATOR
-    raise ValueError(f"the header has {_lacking(columns, widest)}")
+                readings[separator] = next(
+                    csv.reader(top[index:], delimiter=separator, skipinitialspace=True)
+                )
+        best = max(readings, key=lambda each: (fit(readings[each]), len(readings[each])), default="")
+        if named := [cell for cell in readings.get(best, ()) if cell.strip()]:
+            lines.append((index, best if len(readings[best]) > 1 else _NO_SEPARATOR, named))
+    if not lines:
+        raise ValueError("the file is empty. It needs a header and rows.")
+    if len(lines) > 1 and len(lines[0][2]) == 1 < len(lines[1][2]) and fit(lines[1][2]):
+        del lines[0]  # a title, which may well be the name of a column
+    index, separator, named = max(lines, key=lambda line: fit(line[2]))
+    if fit(named) < len(set(columns)):
+        raise ValueError(f"the header has {_lacking(columns, named)}")
+    return index, separator
 
 
 def _csv_rows(top: list[str], rest: Iterable[str], columns: Sequence[str]) -> Iterator[Row]:
@@ -138,7 +148,7 @@ def _csv_rows(top: list[str], rest: Iterable[str], columns: Sequence[str]) -> It
                     f"holds {separator!r}."
                 )
             header_again = len(header) > 1 and cells == written
-            if any(map(str.strip, cells)) and not header_again:
+            if any(map(str.strip, cells)) and not header_again and cells != ["```"]:  # a pasted code block
                 yield dict(zip(names, chain(cells, [""] * len(names)), strict=False))
             line = above + reader.line_num + 1
     except csv.Error as error:

@@ -94,7 +94,8 @@ def approve(call: ToolCall, approved: Collection[str], view: View | None = None)
         view.settle()
         with suppress(OSError), _keyboard() as keyboard:
             note(f"Approval needed for {call.name}:", fg="yellow", bold=True)
-            click.echo(f"{as_json(call.arguments, indent=2)}\nRun it? [y/N] ", file=stderr(), nl=False)
+            click.echo(as_json(call.arguments, indent=2), file=stderr())
+            click.echo(f"Run {escaped(call.name)}? [y/N] ", file=stderr(), nl=False)
             return keyboard.readline().strip().lower() in ("y", "yes")
     raise ApprovalRequired(
         f"The call to {call.name} needs approval, and nobody can be asked. To allow it, pass "
