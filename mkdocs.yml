@@ -1,0 +1,46 @@
+site_name: modelhook
+site_description: One call for any generative model, with tools.
+
+theme:
+  font: false
+  features: [navigation.sections, content.code.copy]
+
+nav:
+  - index.md
+  - Basics: [calls.md, tools.md, output.md, conversations.md, errors.md]
+  - Providers: [gemini.md, ollama.md, openai.md]
+  - More tools: [gemini-tools.md, gemini-stores.md, local-tools.md, mcp.md, computer-use.md, live.md]
+  - Around the call: [cli.md, batches.md, middleware.md, testing.md]
+  - Plugins:
+      - plugins/tutorial.md
+      - plugins/reference.md
+      - plugins/conformance.md
+      - plugins/genkit.md
+      - plugins/directory.md
+  - Project: [architecture.md, api.md, api-plugins.md, performance.md, tool-accuracy.md]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - tables
+  - toc:
+      permalink: true
+      toc_depth: 3
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            members_order: source
+            separate_signature: true
+            show_if_no_docstring: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_root_toc_entry: true
+            show_signature_annotations: true
+            show_source: false
+            merge_init_into_class: true
+            filters: ["!^_"]
