@@ -324,6 +324,15 @@ def test_a_function_may_have_the_name_of_an_excluded_or_inactive_action(gemini, 
     assert web.log == ["forward"]
 
 
+def test_a_flag_on_a_plain_function_keeps_it_from_running(gemini, web):
+    def pay(amount: int) -> None:
+        web.log.append("paid")
+
+    gemini.queue(action("pay", amount=1, safety_decision=FLAG), "Done.")
+    run(web, pay)
+    assert (web.log, responses(gemini)[0]["safety_acknowledgement"]) == ([], False)
+
+
 def test_it_works_beside_search_and_an_output_schema(gemini, web):
     gemini.queue(action("go_back"), '{"pages": 1}')
     assert run(web, GoogleSearch(), output=dict[str, int]).output == {"pages": 1}

@@ -103,10 +103,8 @@ class Session:
         await self._go(page.goto(url, wait_until="domcontentloaded"))
 
     async def go_back(self, page: Page) -> None:
-        if (
-            len(self._context.pages) > 1
-            and (await self._ask(page, "Page.getNavigationHistory"))["currentIndex"] == 0
-        ):
+        history = await self._ask(page, "Page.getNavigationHistory")
+        if history["currentIndex"] == 0 and len(self._context.pages) > 1:
             await self._close(page)  # back to the tab that opened this one
         else:
             await self._go(page.go_back(wait_until="domcontentloaded"))

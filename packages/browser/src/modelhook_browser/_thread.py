@@ -46,7 +46,8 @@ class BrowserThread:
                 self._thread.join()
 
     def _run(self, settings: Settings) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+        # At exit, early Python 3.12 refuses the thread with which a Runner tidies up.
+        with suppress(RuntimeError), asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(self._live(settings))
 
     async def _live(self, settings: Settings) -> None:

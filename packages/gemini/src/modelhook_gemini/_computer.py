@@ -175,18 +175,12 @@ def _leave_out_screenshots(messages: list[Message], keep: int, functions: set[st
     """Takes them from all turns but the last few, and says whether there were any. Other media stay."""
 
     def has_screenshot(result: ToolResult) -> bool:
-        return (
-            bool(result.media)
-            and result.name not in functions
-            and (result.name in _ACTIONS or result.is_error)
-        )
+        ours = result.name not in functions and (result.name in _ACTIONS or result.is_error)
+        return ours and bool(result.media)
 
-    old = [at for at, message in enumerate(messages) if any(map(has_screenshot, message.tool_results))][
-        :-keep
-    ]
-    for at in old:
-        results = [
-            replace(each, media=()) if has_screenshot(each) else each for each in messages[at].tool_results
-        ]
-        messages[at] = replace(messages[at], parts=tuple(results))
-    return bool(old)
+    turns = [at for at, message in enumerate(messages) if any(map(has_screenshot, message.tool_results))]
+    for at in turns[:-keep]:
+        results = messages[at].tool_results
+        parts = tuple(replace(each, media=()) if has_screenshot(each) else each for each in results)
+        messages[at] = replace(messages[at], parts=parts)
+    return len(turns) > keep
