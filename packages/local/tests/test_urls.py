@@ -105,13 +105,18 @@ def test_each_kind_of_document_is_read(site, read):
     assert [page["text"] for page in read(*urls)] == texts
 
 
+@pytest.mark.parametrize("label", ["ISO-8859-1", "nonsense", "punycode", "zip", "idna"])
+def test_a_loose_or_unknown_charset_is_read_as_a_browser_would(site, read, label):
+    text = "The café’s “crème brûlée” is sweet."
+    assert read(site.add(text.encode("cp1252"), f"text/plain; charset={label}"))["text"] == text
+
+
 def test_each_failure_says_why_and_spares_the_other_pages(site, read):
     reasons = {
         site.add(b"", status=404): "404",
         site.add(b"", status=402): "402",
         site.add(b"x", "image/png"): "image/png",
         site.add(bytes(range(256)), "application/octet-stream"): "binary",
-        site.add(b"x", "text/plain; charset=nonsense"): "nonsense",
         site.add(b"%PDF-broken", "application/pdf"): "could not be parsed",
         site.add(b"<html><script>app()</script></html>", "text/html"): "JavaScript",
         site.add(b"short", content_length="99"): "download failed",

@@ -12,9 +12,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 
+import mcp
 import pytest
 import uvicorn
 from hypothesis import given, settings
@@ -216,6 +218,15 @@ def test_a_restarted_http_server_is_found_again():
         names(server)
     with serving(port), server:
         assert use(server, "order", {"id": 1}).content["id"] == 1
+
+
+def test_a_call_on_a_session_that_the_server_forgot_is_sent_on_a_new_one(monkeypatch):
+    monkeypatch.setattr(mcp, "Client", partial(mcp.Client, mode="legacy"))  # only that protocol has sessions
+    with serving() as port:
+        server = remote(port)
+        order, *_ = asyncio.run(server.list_tools())
+    with serving(port), server:
+        assert use(order, "order", {"id": 1}).content["id"] == 1
 
 
 @posix

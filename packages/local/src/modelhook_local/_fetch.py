@@ -1,6 +1,7 @@
 """Downloads one URL, within the guard and the limits."""
 
 import asyncio
+import codecs
 import socket
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
@@ -81,4 +82,14 @@ async def _receive(url: str, response: aiohttp.ClientResponse, max_bytes: int) -
             return Download(url, "error", f"It is larger than {max_bytes} bytes.")
     is_pdf = mime.endswith("pdf") or data.startswith(b"%PDF-")
     kind: Kind = "pdf" if is_pdf else "article" if "html" in mime else "text"
-    return Download(url, "ok", "", bytes(data), kind, response.charset)
+    return Download(url, "ok", "", bytes(data), kind, _encoding(response.charset or ""))
+
+
+def _encoding(label: str) -> str | None:
+    """The header's charset as browsers read it, or None to have it detected."""
+    try:
+        name = codecs.lookup(label).name
+        b" ".decode(name, "replace")  # refuses codecs that are not for text
+    except (LookupError, ValueError):
+        return None
+    return {"iso8859-1": "cp1252", "ascii": None, "punycode": None}.get(name, name)  # punycode is quadratic

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 StrPath = str | os.PathLike[str]
 
-_DESCRIPTION = "Search the user's documents by keywords and get the passages that match best."
+_DESCRIPTION = "Search the user's documents."
 
 
 class FileSearch(Toolset):
@@ -50,7 +50,7 @@ class FileSearch(Toolset):
                 raise ConfigError(f"FileSearch cannot find {root}. Give a folder or file that exists.")
         self._file = None if index is None else _absolute(index)
         self._max_results = max_results
-        query = {"type": "string", "description": "Words that the answer is likely to contain."}
+        query = {"type": "string", "description": "The question to look up."}
         self._tool = builtin(name, description, self._run, query=query)
         self._indexes: dict[int, Index] = {}
 

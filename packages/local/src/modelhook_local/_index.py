@@ -58,9 +58,8 @@ class Index:
         """The best passages as (path, page, text), and why each file that was left out was."""
         with self._lock, self._transaction(job) as db:
             skipped = self._refresh(db, job)
-            ids: list[int] = []
-            for words in query_terms(query):
-                ids = ids or _best(db, words, limit, job)
+            telling, every = query_terms(query)
+            ids = _best(db, telling, limit, job) or _best(db, every, limit, job)
             select = "SELECT path, page, text FROM passages WHERE id = ?"
             rows = [db.execute(select, (id,)).fetchone() for id in ids]
             return [(os.fsdecode(path), page, text) for path, page, text in rows], skipped
@@ -114,11 +113,12 @@ class Index:
         found, skipped = scan(self._roots, job)
         for own in (f"{self._file}", f"{self._file}-journal"):
             found.pop(own, None)
-        if found != self._stamps:
-            for path in [path for path, stamp in self._stamps.items() if found.get(path) != stamp]:
-                self._remove(db, path)
-            with Reader(job, _PARSE_SECONDS, _MAX_CHARACTERS) as reader:
-                for path in sorted(found.keys() - self._stamps.keys()):
+        with Reader(job, _PARSE_SECONDS, _MAX_CHARACTERS) as reader:
+            for path in sorted({path for path, _ in self._stamps.items() ^ found.items()}):
+                job.check()
+                if path in self._stamps:
+                    self._remove(db, path)
+                if path in found:
                     self._add(db, path, found[path], reader)
         skipped |= self._unreadable
         if skipped != self._reported:
@@ -137,9 +137,8 @@ class Index:
 
     def _add(self, db: sqlite3.Connection, path: str, stamp: Stamp, reader: Reader) -> None:
         file, key = Path(path), os.fsencode(path)
-        is_settled = (
-            abs(time.time_ns() - stamp[2]) > _CLOCK_TICK_NS
-        )  # or another write may not move its times
+        # A second write in the same tick of the clock would not move the file's times.
+        is_settled = all(abs(time.time_ns() - each) > _CLOCK_TICK_NS for each in stamp[1:])
         pages: list[tuple[int | None, str]] = []
         try:
             pages = _pages(file, stamp[0], file in self._roots, reader)

@@ -80,7 +80,4 @@ def _decode(data: bytes, encoding: str | None) -> str:
     encoding = encoding or chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)["encoding"]
     if encoding is None:
         raise Unreadable("It holds binary data, not text.")
-    try:
-        return data.decode(encoding, "replace")
-    except (LookupError, ValueError):
-        raise Unreadable(f"Its encoding {encoding!r:.50} is not known.") from None
+    return data.decode(encoding, "replace")

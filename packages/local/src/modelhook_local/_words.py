@@ -38,10 +38,10 @@ def terms(text: str) -> list[str]:
     return found
 
 
-def query_terms(query: str) -> list[list[str]]:
+def query_terms(query: str) -> tuple[list[str], list[str]]:
     """The terms that say most, and then all of them, for when those find nothing."""
     every = list(dict.fromkeys(terms(query)))
-    return [[term for term in every if term not in _FILLER and not _is_letter_of_word(term)], every]
+    return [term for term in every if term not in _FILLER and not _is_letter_of_word(term)], every
 
 
 def _is_letter_of_word(term: str) -> bool:
