@@ -7,7 +7,7 @@ from importlib.metadata import distributions
 from statistics import geometric_mean, median
 
 import rig
-from rig import figure, print_table
+from rig import SECONDS, figure, print_table
 
 PEERS = {"genkit": "Genkit", "pydantic_ai": "Pydantic AI", "langchain": "LangChain", "litellm": "LiteLLM"}
 CONTENDERS = {"modelhook": "modelhook", "sync": "modelhook, sync", **PEERS, "sdk": "SDK", "httpx": "httpx"}
@@ -20,7 +20,7 @@ JOBS = {
     "stream": (1000, "A stream of 1,000 chunks"),
     "many": (500, "500 calls, 100 at a time"),
 }
-BRIEF = ("short", "history", "tools", "typed")  # cheap enough for more samples
+TURNS = dict.fromkeys(("short", "history", "tools", "typed"), 4)  # brief jobs give more, shorter samples
 LABELS = {job: label for job, (_, label) in JOBS.items()} | {"memory": "Peak memory at first reply, MB"}
 SIZES = {"modelhook-ollama": ("Core and Ollama", 35), "modelhook": ("Core, Ollama and Gemini", 86)}
 
@@ -47,14 +47,17 @@ def measure(contenders, jobs, providers, repeats):
                 print(f"{provider}: repeat {repeat + 1} of {repeats}", file=sys.stderr)
                 with ExitStack() as stack:
                     workers = {}
-                    for job in jobs:
-                        for name in contenders[:: -1 if repeat % 2 else 1] * (4 if job in BRIEF else 1):
-                            if name not in workers:
-                                workers[name] = stack.enter_context(start(name, provider))
-                            milliseconds, megabytes = workers[name](job, JOBS[job][0])
-                            samples[provider, job][name].append(milliseconds)
-                            if job == "start":
-                                samples[provider, "memory"][name].append(megabytes)
+                    order = contenders[:: -1 if repeat % 2 else 1]
+                    turns = [(job, name) for job in jobs for name in order * TURNS.get(job, 1)]
+                    for job, name in turns:
+                        if name not in workers:
+                            workers[name] = stack.enter_context(start(name, provider))
+                        milliseconds, megabytes = workers[name](
+                            job, JOBS[job][0], SECONDS / TURNS.get(job, 1)
+                        )
+                        samples[provider, job][name].append(milliseconds)
+                        if job == "start":
+                            samples[provider, "memory"][name].append(megabytes)
     return {cell: {name: median(each) for name, each in row.items()} for cell, row in samples.items()}
 
 

@@ -3,7 +3,7 @@
 import os
 from collections import namedtuple
 
-GEMINI, OLLAMA = "gemini-2.5-flash", "qwen3"
+GEMINI, OLLAMA = "gemini-3.8-flash", "qwen3"
 ON_GEMINI = "GEMINI_API_KEY" in os.environ
 PROVIDER = "gemini" if ON_GEMINI else "ollama"
 MODELS = {"gemini": f"gemini/{GEMINI}", "ollama": f"ollama/{OLLAMA}"}

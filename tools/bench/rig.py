@@ -14,6 +14,7 @@ from platformdirs import user_cache_path
 HERE = Path(__file__).resolve().parent
 HOME = user_cache_path("modelhook") / "bench"
 CORE, GEMINI, OLLAMA = (HERE.parent.parent / "packages" / name for name in ("core", "gemini", "ollama"))
+SECONDS = 0.3  # of CPU for a job in each repeat: enough to average in a full garbage collection
 PACKAGES = {
     "modelhook": [CORE, GEMINI, OLLAMA],
     "modelhook-ollama": [CORE, OLLAMA],
@@ -73,8 +74,8 @@ def worker(contender, provider, variables, style="async"):
     variables = variables | {"BENCH_STYLE": style}
     with _piped(program(contender), HERE / "worker.py", client, env=variables) as child:
 
-        def run(job, size):
-            print(job, size, file=child.stdin, flush=True)
+        def run(job, size, seconds=SECONDS):
+            print(job, size, seconds, file=child.stdin, flush=True)
             line = child.stdout.readline()
             if not line.startswith("result "):
                 sys.exit(f"{contender} ({style}) failed the job {job} on {provider}. {line}")

@@ -1,4 +1,4 @@
-"""Runs in a contender's environment. For each line "JOB SIZE" it prints the job's CPU time and peak memory.
+"""Runs in a contender's environment. For each line "JOB SIZE SECONDS" it prints CPU time and peak memory.
 
 A job is set up once, and returns a coroutine function to time and the result that it must give.
 """
@@ -14,7 +14,6 @@ from importlib import import_module
 
 import jobs
 
-SAMPLE_SECONDS = 0.05
 AT_A_TIME = 100
 
 
@@ -99,10 +98,10 @@ async def repeat(job, size, seconds):
     return (time.process_time() - began) / count
 
 
-async def measure(job, size):
+async def measure(job, size, seconds):
     # An untimed run pays for imports, schemas and connections. One wave of tasks opens all of theirs.
     await repeat(job, AT_A_TIME if job == "many" and not jobs.BLOCKING else size, 0)
-    return time.process_time() if job == "start" else await repeat(job, size, SAMPLE_SECONDS)
+    return time.process_time() if job == "start" else await repeat(job, size, seconds)
 
 
 if __name__ == "__main__":
@@ -110,8 +109,8 @@ if __name__ == "__main__":
     client = import_module(f"clients.{sys.argv[1]}")
     with asyncio.Runner() as runner:
         for line in sys.stdin:
-            job, size = line.split()
-            seconds = (without_loop if jobs.BLOCKING else runner.run)(measure(job, int(size)))
+            job, size, least = line.split()
+            seconds = (without_loop if jobs.BLOCKING else runner.run)(measure(job, int(size), float(least)))
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
                 1 if sys.platform == "darwin" else 1024
             )

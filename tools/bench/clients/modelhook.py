@@ -8,9 +8,9 @@ MODEL = MODELS[PROVIDER]
 async def read(prompt, **options):
     if BLOCKING:
         with modelhook.stream(MODEL, prompt, **options) as chunks:
-            return list(chunks), chunks.response
+            return [chunk.text for chunk in chunks], chunks.response
     async with modelhook.astream(MODEL, prompt, **options) as chunks:
-        return [chunk async for chunk in chunks], chunks.response
+        return [chunk.text async for chunk in chunks], chunks.response
 
 
 async def generate(prompt, **options):
@@ -44,4 +44,4 @@ def with_output(cls):
 
 
 async def stream(prompt):
-    return [chunk.text for chunk in (await read(prompt))[0]]
+    return (await read(prompt))[0]
