@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 import types
 import urllib.request
 import uuid
@@ -70,10 +72,15 @@ class TestSoundModel(ModelConformance):
         return connected(url, key)
 
 
-def outcome(check, model, *arguments, **members):
-    """The message with which a check fails."""
+def suite_for(model, **members):
     suite = type("Suite", (ModelConformance,), members)()
     suite._model, suite._can = model, model.capabilities
+    return suite
+
+
+def outcome(check, model, *arguments, **members):
+    """The message with which a check fails."""
+    suite = suite_for(model, **members)
     with pytest.raises((pytest.fail.Exception, pytest.skip.Exception)) as failure:
         getattr(suite, check)(*arguments)
     return failure.value
@@ -132,7 +139,6 @@ def signed(data):
 
 BROKEN = [
     ("test_reply", adding(lambda _: [Usage(thinking_tokens=9)]), "do not add up"),
-    ("test_reply", adding(lambda _: [{"text": "Hi"}]), "yielded dict"),
     ("test_streaming", adding(lambda request: ["It "] * request.stream), "The text"),
     ("test_streaming", adding(lambda request: [Usage(5)] * request.stream), "input tokens"),
     ("test_streaming", adding(lambda request: [] if request.stream else signed({"a": 1})), "provider data"),
@@ -159,6 +165,42 @@ def test_a_broken_model_fails_with_the_fix(check, generate, seen):
     failure = outcome(check, define(generate))
     assert seen in failure.msg
     assert "\nFix: " in failure.msg
+
+
+def test_a_broken_contract_is_not_given_the_fix_of_another_fault():
+    failure = outcome("test_history", define(adding(lambda _: [{"text": "Hi"}])))
+    assert "yielded dict" in failure.msg
+    assert "Fix: " not in failure.msg
+
+
+def test_a_name_that_cannot_be_loaded_fails_without_a_traceback(tmp_path):
+    suite = "from modelhook import testing\nclass TestIt(testing.ModelConformance):\n    model = 'no/such'"
+    (tmp_path / "test_it.py").write_text(suite)
+    done = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True)
+    assert "UnknownNameError" in done.stdout
+    assert "lookup_model" not in done.stdout
+
+
+@pytest.mark.parametrize("careful", [True, False])
+def test_half_a_stream_must_not_pass_for_a_reply(careful, monkeypatch):
+    def answer(handler):
+        handler._answer(200, '"It"\n" is"\n" Paris"\nnull\n')
+
+    async def generate(request):
+        async with http.request(server.url) as response:
+            async for piece in response.lines():
+                if piece is None:
+                    return
+                yield piece
+        if careful:
+            raise modelhook.IncompleteReplyError("Cut off.")
+
+    monkeypatch.setattr(_server._Handler, "do_GET", answer)
+    with _server.failing_server(200) as server:
+        if careful:
+            suite_for(define(generate)).test_cut_stream()
+        else:
+            assert "'It is', passed for the whole" in outcome("test_cut_stream", define(generate)).msg
 
 
 def test_a_model_that_never_gets_its_tools_fails():
@@ -227,6 +269,7 @@ def test_a_broken_http_model_fails(check, arguments, options, seen, monkeypatch)
 
 def test_every_check_has_a_broken_plugin():
     elsewhere = {
+        "test_cut_stream",
         "test_embeddings",
         "test_exports",
         "test_error_types",
@@ -248,6 +291,17 @@ def test_what_is_not_declared_or_cannot_be_told_is_skipped():
 
 class TestModelThatVariesByItself(ModelConformance):
     model = define(adding(lambda request: [] if request.output_schema else [f"{uuid.uuid4()} "]))
+
+
+@modelhook.tool(confirm=True)
+def close_account(context: modelhook.ToolContext[str]) -> str:
+    """Close the customer's account."""
+    return context.value.upper()
+
+
+class TestFunctionWithContext(ToolConformance):
+    tool = close_account
+    context = "main"
 
 
 def undescribed(word: str) -> str:

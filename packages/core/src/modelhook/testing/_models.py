@@ -4,6 +4,7 @@ import asyncio
 import math
 import traceback
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import pytest
@@ -30,8 +31,8 @@ from .._registry import as_model
 from .._reply import Reply
 from .._storage import dump_messages, load_messages
 from . import _samples
-from ._check import Fault, check, require
-from ._server import Failure, failing_server
+from ._check import Fault, check, in_one_line, require
+from ._server import Failure, failing_server, halved_streams
 
 _KEY = "conformance-key-7f3a9c"
 _EXPORTS = ("init", "Config", "GenerationConfig", "model", "define_model")
@@ -61,8 +62,9 @@ class ModelConformance:
     @pytest.fixture(autouse=True)
     def _find_model(self, request: pytest.FixtureRequest) -> None:
         given = self.model if isinstance(self.model, str | Model) else request.getfixturevalue("model")
-        self._model = as_model(given, None)
-        self._can = asyncio.run(self._model.resolve_capabilities())
+        with in_one_line():
+            self._model = as_model(given, None)
+            self._can = asyncio.run(self._model.resolve_capabilities())
 
     @check(f"Export {', '.join(_EXPORTS)} from the module that the entry point names.")
     def test_exports(self) -> None:
@@ -84,6 +86,16 @@ class ModelConformance:
     @check("Whatever request.stream is, yield each piece of text once, one Usage and the same provider data.")
     def test_streaming(self) -> None:
         self._both_ways(self.prompt)
+
+    @check("Raise IncompleteReplyError when a stream ends before the service has said that it is done.")
+    def test_cut_stream(self) -> None:
+        whole = self._ask(self.prompt).text
+        with halved_streams() as lost, suppress(ReplyError, NetworkError):
+            with stream(self._model, self.prompt, **self._options(attempts=1)) as chunks:
+                text = "".join(chunk.text for chunk in chunks)
+            require(not lost or text == whole, f"Half a stream, {text!r}, passed for the whole reply.")
+        if not lost:
+            pytest.skip("The plugin read no stream of several values with modelhook.http.")
 
     @check("Send every message in request.messages, not only the last.")
     def test_history(self) -> None:
@@ -143,11 +155,14 @@ class ModelConformance:
         self._ask(self.prompt, tools=[tool], tool_choice=tool.name)  # the core raises if it is not followed
         self._ask(self.tool_prompt, tools=[tool], tool_choice="none")
 
-    @check("Send a copy of request.output_schema with its $defs, or use adapters.with_output_schema.")
+    @check(
+        "Send a copy of request.output_schema with its $defs, or use adapters.with_output_schema. "
+        f"A stand-in for the service can answer {_samples.NESTED_ANSWER}."
+    )
     def test_output_schema(self) -> None:
         self._needs("output_schema")
         schema = _samples.nested_schema()
-        self._ask('{"city": {"name": "Paris"}}', output=schema, output_retries=0)
+        self._ask(_samples.NESTED_ANSWER, output=schema, output_retries=0)
         require(schema == _samples.nested_schema(), "The plugin changed the caller's schema.")
 
     @check('Honour max_output_tokens and yield Finish("length"), or raise UnsupportedError.')
@@ -195,7 +210,7 @@ class ModelConformance:
 
         asyncio.run(leave())
 
-    @check("Return one vector of floats for each text, in the order of request.texts.")
+    @check("Give define_model an embedder= that returns one vector for each of request.texts, in order.")
     def test_embeddings(self) -> None:
         self._needs("embed")
         texts = ["The cat sat on the mat.", "Interest rates rose in March."]

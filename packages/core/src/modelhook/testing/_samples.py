@@ -9,6 +9,8 @@ from typing import Any
 from .._parts import Media
 from .._tools import Tool
 
+NESTED_ANSWER = '{"city": {"name": "Paris"}}'
+
 
 def weather_tool() -> Tool:
     city = {"type": "string", "description": "The name of the city."}

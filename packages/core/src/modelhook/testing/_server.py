@@ -1,11 +1,14 @@
-"""A loopback server that fails in the ways that providers do."""
+"""The ways in which providers fail: a loopback server, and a stream that ends early."""
 
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any, Literal
+from unittest.mock import patch
+
+from ..http import Response
 
 Failure = int | Literal["drop", "garbage", "silence"]
 
@@ -70,3 +73,19 @@ def failing_server(failure: Failure) -> Iterator[FailingServer]:
         finally:
             server.shutdown()
             thread.join()
+
+
+@contextmanager
+def halved_streams() -> Iterator[list[Any]]:
+    """Ends each stream that `modelhook.http` reads halfway, with no error. Gives the values held back."""
+    read, lost = Response._values, list[Any]()
+
+    async def first_half(response: Response, splitter: Any) -> AsyncIterator[Any]:
+        values = [value async for value in read(response, splitter)]
+        half = max(len(values) // 2, 1)
+        lost.extend(values[half:])
+        for value in values[:half]:
+            yield value
+
+    with patch.object(Response, "_values", first_half):
+        yield lost

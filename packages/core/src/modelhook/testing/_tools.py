@@ -12,17 +12,20 @@ from .._generate import agenerate
 from .._model import Request
 from .._parts import ToolCall
 from .._registry import Registry, default_registry
+from .._signature import as_tool
 from .._tools import Tool
-from ._check import check, require
+from ._check import check, in_one_line, require
 
 
 class ToolConformance:
     """Subclass it as `Test...`, and set `tool` and `arguments`."""
 
-    tool: str
-    """The name that callers put in `tools=`."""
+    tool: Any
+    """What callers put in `tools=`: a name, a function or a `Tool`."""
     arguments: Mapping[str, Any] = {}
     """Arguments with which the tool succeeds."""
+    context: Any = None
+    """The value of the tool's `ToolContext`."""
 
     @check("Give the function a docstring, and each parameter a type and a line under `Args:`.")
     def test_description(self) -> None:
@@ -41,10 +44,12 @@ class ToolConformance:
         can = Capabilities(multiturn=True, tools=True, tool_media=True)
         model = Registry().define_model("conformance", "caller", caller, capabilities=can)
         for _ in range(2):
-            reply = asyncio.run(agenerate(model, "Go.", tools=[self._find()], approve=lambda _: True))
-            [result] = reply.messages[2].tool_results
+            run = agenerate(model, "Go.", tools=[self._find()], approve=lambda _: True, context=self.context)
+            [result] = asyncio.run(run).messages[2].tool_results
             require(not result.is_error, f"With these arguments, the model is told: {result.text}")
 
     def _find(self) -> Tool:
-        tool = default_registry.lookup_tool(self.tool)
-        return tool if isinstance(tool, Tool) else pytest.skip(f"{self.tool} is not a single function.")
+        given = type(self).tool  # through self, a function would become a method
+        with in_one_line():
+            tool = default_registry.lookup_tool(given) if isinstance(given, str) else as_tool(given)
+        return tool if isinstance(tool, Tool) else pytest.skip(f"{given} is not a single function.")
