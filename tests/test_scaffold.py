@@ -52,7 +52,9 @@ def test_an_untouched_project_installs_and_passes_its_own_workflow(arguments, ab
     workflow = (folder / ".github/workflows/ci.yml").read_text()
     steps = [line.split()[3:] for line in workflow.splitlines() if "- run: uv " in line]
     assert " passed" in "".join([run(*step) for step in steps])
-    assert CORE.as_uri() in run("pip", "freeze", "--python", ".venv")
+    installed = run("pip", "freeze", "--python", ".venv")
+    assert CORE.as_uri() in installed
+    assert CORE.with_name("mock").as_uri() in installed
     run("run", "python", "-c", (folder / "README.md").read_text().split("```python")[1].split("```")[0])
 
 

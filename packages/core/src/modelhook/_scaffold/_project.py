@@ -27,13 +27,18 @@ _FILES = {
 
 def write_project(name: str, kind: str, core: str | None) -> Path:
     prefix = _prefix(name)
+    url = _given_core(core) if core else _installed_core()
+    dev = ["mypy", "pytest", "ruff"]
+    if url.endswith(_CORE_FOLDER):
+        dev.append(f"modelhook-mock @ {url.removesuffix(_CORE_FOLDER)}packages/mock")
     values = {
         "kind": kind,
         "prefix": prefix,
         "project": f"modelhook-{prefix}",
         "module": f"modelhook_{prefix.replace('-', '_')}",
         # By URL, since by name an installer would take whatever an index has under that name.
-        "core": json.dumps(f"modelhook @ {_given_core(core) if core else _installed_core()}"),
+        "core": json.dumps(f"modelhook @ {url}"),
+        "dev": json.dumps(dev),
     }
     values["usage"] = _render(f"{kind}-usage.md", values).strip()
     folder = Path(values["project"])
