@@ -36,9 +36,9 @@ def plain(client: ollama.Client, model: str, case: Case) -> Calls:
     return [(call.function.name, dict(call.function.arguments)) for call in reply.message.tool_calls or ()]
 
 
-def ours(choice: str, model: str, case: Case) -> Calls:
+def ours(choice: str, model: modelhook.Model, case: Case) -> Calls:
     reply = modelhook.generate(
-        f"ollama/{model}",
+        model,
         case["prompt"],
         tools=[modelhook.Tool(**tool) for tool in case["tools"]],
         tool_choice=choice,
@@ -95,8 +95,9 @@ def score(methods: dict[str, Callable[[Case], Calls]], cases: list[Case]) -> str
             right[name, kind_of(case)] += result["right"]
     rows = [["Method", *KINDS], ["---"] * 4]
     for name in methods:
-        rows.append([name, *(f"{right[name, kind]} of {asked[name, kind]}" for kind in KINDS)])
-    return "\n".join(f"| {' | '.join(row)} |".replace("0 of 0 |", "|") for row in rows)
+        counts = [(right[name, kind], asked[name, kind]) for kind in KINDS]
+        rows.append([name, *(f"{good} of {total}" if total else "" for good, total in counts)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def main() -> None:
@@ -108,15 +109,17 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=["plain", "auto", "required"])
     options = parser.parse_args()
     config = modelhook_ollama.Config(options.host)
-    modelhook_ollama.init(config)
+    registry = modelhook.Registry()
+    modelhook_ollama.init(config, registry=registry)
+    model = modelhook_ollama.model(options.model, registry=registry)
     try:
         lines = options.cases.read_text(encoding="utf-8-sig").splitlines()
         cases = [json.loads(line) for line in lines if line.strip()][:: options.every]
         with ollama.Client(config.host, trust_env=False) as client:
             methods: dict[str, Callable[[Case], Calls]] = {
                 "plain": partial(plain, client, options.model),
-                "auto": partial(ours, "auto", options.model),
-                "required": partial(ours, "required", options.model),
+                "auto": partial(ours, "auto", model),
+                "required": partial(ours, "required", model),
             }
             print(score({name: methods[name] for name in options.methods or methods}, cases))
     except (OSError, ValueError, modelhook.ModelhookError) as error:

@@ -220,6 +220,8 @@ def test_any_value_survives_being_written(value):
         [CALL[:-8]],
         [CALL.replace("order_id", "id")],
         ["[get_order(A-17)]"],
+        ["get_order(...)"],
+        ["<tool_call>get_order{1, 2}"],
         ["get_order(__import__('os').getcwd())"],
         ["get_order(" + "[" * 100_000],
         ['<function name="get_order">\n<parameters>'],

@@ -88,11 +88,18 @@ def test_a_call_that_the_server_cannot_parse_is_asked_for_again(server, call):
     assert server.chats[0] != server.chats[1]
 
 
-def test_a_call_that_the_server_swallowed_is_asked_for_again(server, call):
-    server.say(eval_count=40)
+@pytest.mark.parametrize("before", ["", "Here is the call:\n\n", "Use this\n```json\n", "One moment.\n"])
+def test_a_call_that_the_server_swallowed_is_asked_for_again(server, call, before):
+    server.say(*before, eval_count=40)
     server.say(CALL)
     reply = call(MODEL, "Where is 7?", tools=[get_order], run_tools=False)
     assert (len(reply.tool_calls), reply.usage.output_tokens) == (1, 43)
+
+
+@pytest.mark.parametrize(("text", "tokens"), [("Yes.", 40), ("Tell me the order number:", 7), ("1 2 3\n", 7)])
+def test_an_answer_is_not_taken_for_a_swallowed_call(server, text, tokens):
+    server.say(text, eval_count=tokens)
+    assert modelhook.generate(MODEL, "Hi", tools=[get_order]).text == text
 
 
 def test_every_option_is_sent_where_the_official_client_has_it(server):

@@ -63,3 +63,16 @@ def test_a_reference_to_nowhere_is_named(reference):
 )
 def test_limits_that_crash_the_server_stay_out_of_the_grammar(limit):
     assert grammar({"type": "string", **limit}) == ({"type": "string"}, True)
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": "string", "minLength": 5, "maxLength": 2},
+        {"type": "integer", "exclusiveMinimum": 1, "exclusiveMaximum": 2},
+        {"anyOf": [{"$ref": "#"}, {"type": "null"}]},
+    ],
+)
+def test_a_senseless_schema_is_refused_before_it_crashes_the_server(schema):
+    with pytest.raises(modelhook.ConfigError, match="JSON Schema"):
+        grammar(holding(schema) if "type" in schema else schema)

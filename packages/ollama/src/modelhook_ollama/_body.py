@@ -1,6 +1,5 @@
 """A request as the body of /api/chat."""
 
-from base64 import b64encode
 from collections.abc import Sequence
 from typing import Any
 
@@ -76,6 +75,6 @@ def _mixed(message: Message) -> dict[str, Any]:
         elif type(part) is Thinking:
             sent["thinking"] = sent.get("thinking", "") + part.text
         elif type(part) is Media and part.data:
-            sent.setdefault("images", []).append(b64encode(part.data).decode())
+            sent.setdefault("images", []).append(http.Base64(part.data))
     sent["content"] = "".join(texts)
     return sent

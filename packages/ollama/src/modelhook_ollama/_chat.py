@@ -1,5 +1,6 @@
 """One model turn on /api/chat."""
 
+import re
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -10,6 +11,7 @@ from modelhook import (
     Event,
     Finish,
     IncompleteReplyError,
+    MalformedReplyError,
     Request,
     Thinking,
     ToolCall,
@@ -62,6 +64,11 @@ async def chat(
         yield usage
         if reason not in ("stop", "length"):
             raise IncompleteReplyError(f"{request.model.id} ended with {reason!r}.", reason=reason)
+        if request.tools and not request.config.stop_sequences and reader.lost_a_call():
+            raise MalformedReplyError(
+                f"Ollama dropped a tool call of {request.model.id} that it could not read.",
+                reason="malformed_tool_call",
+            )
         stopped_early = reason == "length" and usage.output_tokens != body["options"].get("num_predict")
         if stopped_early and await window.is_full(usage.total_tokens):
             try:
@@ -97,6 +104,8 @@ class _Reader:
         self.began = False
         self.usage: Usage | None = None
         self.reason = "stop"
+        self._said: list[str] = []
+        self._called = False
         self._splitter = ThinkingSplitter(may_open_in_thought)
 
     def plain_text(self, line: dict[str, Any]) -> str | None:
@@ -104,8 +113,20 @@ class _Reader:
         message = line.get("message")
         if message and self._splitter.answering and len(message) == 2 and not line.get("done"):
             text: str | None = message.get("content")
+            if text:
+                self._said.append(text)
             return text
         return None
+
+    def lost_a_call(self) -> bool:
+        """Whether the text breaks off where a call would start, with more tokens spent than it can hold."""
+        if self._called or self.usage is None or self.reason != "stop":
+            return False
+        said = "".join(self._said)
+        announces = re.search(r"(:|```\w+)\s*\Z", said[-40:])
+        if not (announces or said.endswith("\n")):
+            return False
+        return self.usage.output_tokens > len(said.encode()) / (4 if announces else 2) + 5
 
     def read(self, line: dict[str, Any]) -> list[Event]:
         if line.get("error"):
@@ -114,12 +135,15 @@ class _Reader:
         events: list[Event] = []
         if thought := message.get("thinking"):
             splitter.unopened = False
+            self._said.append(thought)
             events.append(Thinking(thought))
         if text := message.get("content"):
+            self._said.append(text)
             events += [text] if splitter.answering else splitter.feed(text)
         if line.get("done") or message.get("tool_calls"):
             events += splitter.flush()
         for call in message.get("tool_calls") or ():
+            self._called = True
             arguments = call["function"].get("arguments") or {}
             arguments = from_json(arguments) if isinstance(arguments, str) else arguments
             events.append(ToolCall(call["function"]["name"], arguments, call.get("id") or ""))

@@ -1,6 +1,7 @@
 """JSON Schemas as Ollama takes them: shown to the model for a tool, or as a grammar for `format`."""
 
 import re
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 from urllib.parse import unquote
 
@@ -24,6 +25,14 @@ _STRUCTURE = {
 }
 _ANY = {"type": ["string", "number", "boolean", "null", "object", "array"]}
 _MOST_REPEATS = 500
+_BOUNDS = [
+    ("minLength", "maxLength", 0),
+    ("minItems", "maxItems", 0),
+    ("minimum", "maximum", 0),
+    ("minimum", "exclusiveMaximum", 1),
+    ("exclusiveMinimum", "maximum", 1),
+    ("exclusiveMinimum", "exclusiveMaximum", 2),
+]
 _ATOM = r"(\\d|[\w @-]|\[(a-z|A-Z|a-f|A-F|0-9|1-9|\w)+\])"
 _PLAIN_PATTERN = re.compile(rf"\^({_ATOM}([+*?]|\{{[1-9]\d?\}})?){{1,20}}\$", re.ASCII)
 
@@ -59,16 +68,19 @@ def _shown(node: Any, kept: set[str] = _KEPT_BELOW) -> Schema:
 def grammar(schema: Schema) -> tuple[Schema, bool]:
     """The part of a schema that the server can enforce, and whether the schema says more than that.
 
-    Much of the rest would crash it: most patterns do, and so does a large count.
+    Much of the rest would crash it: most patterns, a large count, and a schema that nothing can fit.
     """
     says_more = False
 
     def enforceable(node: Schema) -> Schema:
         nonlocal says_more
-        kept = {key: value for key, value in node.items() if key in _STRUCTURE or _is_safe(key, value)}
+        _check_bounds(node)
+        kept = {key: value for key, value in node.items() if key in _STRUCTURE or _is_safe(key, node)}
         if "anyOf" in kept and "properties" in kept:  # the server would read only the anyOf
             del kept["anyOf"]
         says_more = says_more or bool(node.keys() - kept.keys() - {"default"})
+        for key in kept.keys() & {"anyOf", "prefixItems"}:
+            kept[key] = [_ANY if each is True else each for each in kept[key] if each is not False]
         if "pattern" in kept:
             kept["pattern"] = kept["pattern"].replace("\\d", "[0-9]")
         if "properties" in kept or "required" in kept:
@@ -76,22 +88,40 @@ def grammar(schema: Schema) -> tuple[Schema, bool]:
             named = {name: named.get(name, True) for name in [*named, *kept.get("required", ())]}
             properties = {name: _ANY if each is True else each for name, each in named.items()}
             return {"type": "object", **kept, "properties": properties}
-        for key in ("items", "prefixItems"):
-            if isinstance(kept.get(key), bool):
-                del kept[key]
+        if isinstance(kept.get("items"), bool):
+            del kept["items"]
         return kept if kept.keys() & {"type", "enum", "anyOf", "$ref", "items"} else {**kept, **_ANY}
 
-    return transform(_inlined(schema), enforceable), says_more
+    enforced = transform(_inlined(schema), enforceable)
+    definitions = enforced.get("$defs", {})
+    try:
+        TopologicalSorter({name: _stands_for(each) for name, each in definitions.items()}).prepare()
+    except CycleError as error:
+        raise ConfigError(f"A JSON Schema defines {error.args[1][0]} as itself.") from None
+    return enforced, says_more
 
 
-def _is_safe(key: str, value: Any) -> bool:
+def _stands_for(node: Schema) -> list[str]:
+    """The definitions that a value may be as a whole, and not in a part of it."""
+    own = [node["$ref"].rpartition("/")[2]] if "$ref" in node else []
+    return own + [name for each in node.get("anyOf", ()) for name in _stands_for(each)]
+
+
+def _check_bounds(node: Schema) -> None:
+    for low, high, gap in _BOUNDS:
+        if _is_safe(low, node) and _is_safe(high, node) and node[low] + gap > node[high]:
+            raise ConfigError(f"No value fits a JSON Schema with {low} {node[low]} and {high} {node[high]}.")
+
+
+def _is_safe(key: str, node: Schema) -> bool:
+    value = node.get(key)
     if key in ("minLength", "maxLength", "minItems", "maxItems"):
         return type(value) is int and value <= _MOST_REPEATS
     if key in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"):
-        return type(value) is int and abs(value) < 2**31
+        return node.get("type") == "integer" and type(value) is int and abs(value) < 2**31
     if key == "format":
         return value in ("date", "time", "date-time", "uuid")
-    return key == "pattern" and bool(_PLAIN_PATTERN.fullmatch(value))
+    return key == "pattern" and bool(_PLAIN_PATTERN.fullmatch(node[key]))
 
 
 def _inlined(root: Schema) -> Schema:
@@ -104,8 +134,7 @@ def _inlined(root: Schema) -> Schema:
 
     def follow(node: Schema) -> Schema:
         if len(node.get("allOf", ())) == 1 and isinstance(node["allOf"][0], dict):
-            node = {**node.pop("allOf")[0], **node}
-            return node
+            return {**node.pop("allOf")[0], **node}
         if (reference := node.pop("$ref", None)) is None:
             return node
         if reference not in expanded:

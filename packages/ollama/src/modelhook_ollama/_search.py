@@ -19,7 +19,7 @@ _PARAMETERS = {
 
 @dataclass(frozen=True)
 class WebSearch(Toolset):
-    """A toolset of one, so that a missing key shows before the model is asked."""
+    """Search the web through ollama.com. It is a toolset so that a missing key shows before any call."""
 
     registry: Registry
 

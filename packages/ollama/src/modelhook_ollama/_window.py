@@ -38,7 +38,7 @@ class Window:
     def notes(self) -> list[Adjustment]:
         if self._fixed or not self.size:
             return []
-        return [Adjustment("context_window", f"Used a larger context window, of {self.size} tokens.")]
+        return [Adjustment("context_window", f"Set the context window to {self.size} tokens.")]
 
     def remember(self) -> None:
         if self.size and not self._fixed:

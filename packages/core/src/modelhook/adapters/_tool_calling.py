@@ -29,6 +29,7 @@ _AGAIN = (
 )
 _CONFIRM = "If you meant to make that call, reply with the call alone. If you only showed it, say no."
 _IN_WORDS = "Answer in words, without calling a function."
+_NOT_OBJECTS = ("string", "integer", "number", "boolean", "array")
 
 
 def with_tool_calling(generate: Generate, *, native: bool = False) -> Handler:
@@ -185,12 +186,11 @@ class _Reply:
 
 
 def _copies_schema(call: ToolCall, request: Request) -> bool:
-    """Whether an argument is its own schema, as in {"city": {"type": "string"}}, which small models write."""
+    """Whether an argument is a schema and no value, as in {"city": {"type": "string"}} from a small model."""
     for name, value in call.arguments.items() if isinstance(call.arguments, dict) else ():
-        if isinstance(value, dict) and value.get("type", "object") != "object":
-            schemas = (
-                t.parameters.get("properties", {}).get(name) for t in request.tools if t.name == call.name
-            )
-            if any(isinstance(each, dict) and each.get("type") == value["type"] for each in schemas):
-                return True
+        if isinstance(value, dict) and value.get("type") in _NOT_OBJECTS:
+            for tool in request.tools:
+                if tool.name == call.name and not tool.parameters.get("additionalProperties"):
+                    wanted = tool.parameters.get("properties", {name: True}).get(name, value)
+                    return isinstance(wanted, dict) and wanted.get("type") in _NOT_OBJECTS
     return False

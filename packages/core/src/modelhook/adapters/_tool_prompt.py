@@ -10,7 +10,11 @@ from .._parts import Part, Text, ToolCall
 from .._tools import Tool
 from ..schema import transform
 
-_HOW_TO_CALL = 'To call one, reply with only JSON: {"name": ..., "arguments": {...}}.'
+_HOW_TO_CALL = (
+    "If a function fits the request, call it. Reply with only this, and no other text:\n"
+    '{"name": "...", "arguments": {...}}'
+)
+_GO_ON = "Now answer my question in words, unless you need another function."
 
 
 def with_tools_described(messages: Sequence[Message], tools: Sequence[Tool]) -> list[Message]:
@@ -28,7 +32,7 @@ def _plain(message: Message) -> Message:
     if message.role == "tool":
         results = message.tool_results
         said = "\n".join(f"{result.name} returned: {result.text}" for result in results)
-        return Message.user(said, [media for result in results for media in result.media])
+        return Message.user(f"{said}\n\n{_GO_ON}", [media for result in results for media in result.media])
     if message.role == "model" and (calls := message.tool_calls):
         parts: list[Part] = [part for part in message.parts if type(part) is not ToolCall]
         lines = [_json({"name": call.name, "arguments": call.arguments}) for call in calls]

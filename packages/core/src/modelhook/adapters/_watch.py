@@ -78,9 +78,9 @@ class Watch:
             return "doubtful" if has_call and not self._is_quoted(written.prose) else "answer", []
         if written.calls and not written.flawed:
             return "calls", written.calls
-        return "broken" if tagged or written.calls or any(
-            map(self._is_attempt, written.flawed)
-        ) else "answer", []
+        fenced = text.lstrip().startswith("```")  # what fails to be a call there may be code
+        meant = (self._names_a_tool(each) if each[0] == "{" else not fenced for each in written.flawed)
+        return "broken" if tagged or any(meant) else "answer", []
 
     def _is_copied(self, text: str) -> bool:
         """Whether it repeats what the user or a tool said."""
@@ -98,10 +98,8 @@ class Watch:
         inside = before.count("`") % 2 == 1 or not before.rstrip(" ").endswith((*"\n.!?:",))
         return bool(before) and (inside or bool(after))
 
-    def _is_attempt(self, flawed: str) -> bool:
-        """Whether untagged text that is no valid call still was meant as one, and not as code or data."""
-        if not flawed.startswith("{"):
-            return not self.held.lstrip().startswith("```")
+    def _names_a_tool(self, flawed: str) -> bool:
+        """Whether JSON that is no valid call still was meant as one, and not as data or a definition."""
         words = set(re.findall(r"""["']([\w.:-]+)["']""", flawed))
         named = any(tool.name in words for tool in self._request.tools)
         return named and not words.isdisjoint(ARGUMENT_KEYS) and "properties" not in words

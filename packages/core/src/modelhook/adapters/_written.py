@@ -90,7 +90,7 @@ def _bracketed_calls(name: str, body: str, tools: Mapping[str, Tool]) -> list[To
     if not name:
         return _json_calls(_value(body))
     if body.startswith("{"):
-        return [ToolCall(name, _value(body))]
+        return [ToolCall(name, {**_value(body)})]
     call = ast.parse(f"f{body}", mode="eval").body
     if not isinstance(call, ast.Call):
         raise ValueError

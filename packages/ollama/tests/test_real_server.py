@@ -1,0 +1,249 @@
+"""Each thing that a real Ollama does silently, and what the plugin makes of it."""
+
+import json
+import uuid
+from typing import Annotated, Literal
+
+import httpx
+import pytest
+from pydantic import BaseModel, Field
+
+import modelhook
+import modelhook_ollama
+from modelhook import ConfigError, ContextLengthError, Media, Message, UnsupportedError
+from modelhook.testing import ModelConformance
+
+pytestmark = pytest.mark.usefixtures("real_ollama")
+
+MODEL, PLAIN, EMBEDDER = "ollama/smol360", "ollama/smol360-plain", "ollama/all-minilm"
+SHORT = {"temperature": 0, "max_output_tokens": 8}
+ENOUGH = {"temperature": 0, "max_output_tokens": 60}
+
+
+def get_order_status(order_id: str) -> str:
+    """Look up the status of an order."""
+    return "shipped"
+
+
+def get_time() -> str:
+    """Tell the time."""
+    return "noon"
+
+
+class Order(BaseModel):
+    status: Literal["lost", "shipped"]
+
+
+class Tap(httpx.HTTPTransport):
+    """Keeps the chat requests and the server's answers. `extra` is added to each request."""
+
+    def __init__(self):
+        super().__init__()
+        self.chats, self.extra = [], {}
+        self.registry = modelhook.Registry()
+
+    def handle_request(self, request):
+        if request.url.path != "/api/chat":
+            return super().handle_request(request)
+        body = json.loads(request.content)
+        answer = super().handle_request(httpx.Request("POST", request.url, json=body | self.extra))
+        data = json.loads(answer.read())
+        self.chats.append((body, data))
+        if "_debug_info" in data:  # the prompt becomes the reply
+            data = {"message": {"content": data["_debug_info"]["rendered_template"]}, "done": True}
+        return httpx.Response(answer.status_code, json=data)
+
+    def generate(self, *args, **options):
+        return modelhook.generate(*args, **options, registry=self.registry)
+
+
+@pytest.fixture
+def tap(real_ollama):
+    with httpx.Client(transport=(transport := Tap())) as client:
+        modelhook_ollama.init(modelhook_ollama.Config(http_client=client), registry=transport.registry)
+        yield transport
+
+
+@pytest.fixture
+def tiny_window(real_ollama):
+    """The test model under another name, whose window starts at 64 tokens."""
+    with httpx.Client(base_url=real_ollama, trust_env=False, timeout=60) as client:
+        model = {"model": "tiny-window"}
+        made = client.post("/api/create", json=model | {"from": "smol360", "parameters": {"num_ctx": 64}})
+        made.raise_for_status()
+        yield "ollama/tiny-window"
+        client.request("DELETE", "/api/delete", json=model)
+
+
+def test_a_long_conversation_gets_a_larger_window_and_keeps_it(tap, tiny_window):
+    history = [Message.user("word " * 60), Message.model("Noted.")]
+    first = tap.generate(tiny_window, "Hi", messages=history, config=SHORT)
+    tap.generate(tiny_window, "Hi", config=SHORT)
+    assert first.usage.input_tokens > 80
+    assert [each.kind for each in first.adjustments] == ["context_window"]
+    assert [body["options"].get("num_ctx") for body, _ in tap.chats] == [None, 128, 128]
+
+
+def test_a_fixed_window_cuts_neither_prompt_nor_reply(call):
+    config = {"temperature": 0, "num_ctx": 32}
+    with pytest.raises(ContextLengthError, match=r"The prompt .* 32 tokens"):
+        call(MODEL, "word " * 40, config=config)
+    with pytest.raises(ContextLengthError, match=r"The reply .* 32 tokens") as caught:
+        call(MODEL, "Write a long story.", config=config)
+    assert caught.value.partial.text
+
+
+def test_a_window_above_the_models_limit_is_refused():
+    with pytest.raises(ConfigError, match="at most 8192"):
+        modelhook.generate(MODEL, "Hi", config={"num_ctx": 8193})
+
+
+def test_text_too_long_to_embed_is_refused_unless_it_may_be_cut():
+    texts = ["short", "word " * 600]
+    with pytest.raises(ContextLengthError, match="512 tokens"):
+        modelhook.embed(EMBEDDER, texts)
+    vectors = modelhook.embed(EMBEDDER, texts, config={"truncate": True, "dimensions": 16})
+    assert list(map(len, vectors)) == [16, 16]
+
+
+@pytest.mark.parametrize(
+    ("model", "prompt", "config", "error", "says"),
+    [
+        (MODEL, ["What is this?", Media("image/png", b"\x89PNG")], {}, UnsupportedError, "media"),
+        (MODEL, "Hi", {"temprature": 0}, ConfigError, "temperature"),
+        (MODEL, "Hi", {"think": True}, UnsupportedError, "think"),
+        (EMBEDDER, "Hi", {}, UnsupportedError, "not a chat model"),
+        ("ollama/absent", "Hi", {}, modelhook.NotFoundError, "`ollama pull absent`"),
+    ],
+    ids=["image", "misspelt-option", "think", "embedder", "missing-model"],
+)
+def test_what_the_model_cannot_serve_is_refused_before_it_is_asked(tap, model, prompt, config, error, says):
+    with pytest.raises(error, match=says):
+        tap.generate(model, prompt, config=config)
+    assert not tap.chats
+
+
+def test_a_tools_whole_schema_reaches_the_model(tap):
+    class Cat(BaseModel):
+        kind: Literal["cat"]
+        lives: int = Field(9, ge=1)
+
+    class Dog(BaseModel):
+        kind: Literal["dog"]
+        home: Annotated[str, Field(json_schema_extra={"format": "uri"})]
+        puppies: list["Dog"]
+
+    def adopt(pet: Annotated[Cat | Dog, Field(discriminator="kind")], prices: dict[str, float]) -> None:
+        """Adopt a pet."""
+
+    tap.extra = {"_debug_render_only": True}
+    prompt = tap.generate(MODEL, "Hi", tools=[adopt], tool_choice="auto").text
+    [shown] = json.loads(prompt.partition("<tools>")[2].partition("</tools>")[0])
+    assert shown == tap.chats[0][0]["tools"][0]
+    parameters = shown["function"]["parameters"]
+    cat, dog = (each["properties"] for each in parameters["properties"]["pet"]["anyOf"])
+    assert (cat["kind"]["enum"], cat["lives"]["description"]) == (["cat"], "(default: 9, minimum: 1)")
+    assert dog["home"]["description"] == '(format: "uri")'
+    assert (dog["puppies"]["items"], list(parameters["$defs"])) == ({"$ref": "#/$defs/Dog"}, ["Dog"])
+    assert "additionalProperties" in parameters["properties"]["prices"]["description"]
+
+
+def test_a_recursive_output_with_a_pattern_is_enforced():
+    class Part(BaseModel):
+        code: str = Field(pattern=r"^[A-Z]-\d{2}$")
+        inside: list["Part"] = Field(max_length=0)
+
+    assert modelhook.generate(MODEL, "Part A-17", output=Part, config=ENOUGH, output_retries=0).output.code
+
+
+@pytest.mark.parametrize("model", [MODEL, PLAIN])
+def test_a_required_call_runs_and_then_the_answer_is_formatted(model):
+    reply = modelhook.generate(
+        model,
+        "Where is order A-17?",
+        tools=[get_order_status],
+        tool_choice="required",
+        output=Order,
+        config=ENOUGH,
+    )
+    assert reply.messages[1].tool_calls[0].arguments == {"order_id": "A-17"}
+    assert reply.output == Order(status="shipped")
+
+
+@pytest.mark.parametrize(("choice", "names"), [("get_time", ["get_time"]), ("none", [])])
+def test_a_choice_holds_against_the_prompt(choice, names):
+    tools = [get_order_status, get_time]
+    config = ENOUGH if names else SHORT
+    reply = modelhook.generate(
+        MODEL, "Where is order A-17?", tools=tools, tool_choice=choice, run_tools=False, config=config
+    )
+    assert [each.name for each in reply.tool_calls] == names
+
+
+def test_a_model_without_tools_can_just_answer():
+    reply = modelhook.generate(
+        PLAIN, "What is the capital of France?", tools=[get_order_status], config=ENOUGH
+    )
+    assert [each.role for each in reply.messages] == ["user", "model"]
+
+
+def test_a_call_written_as_prose_is_recovered(tap):
+    tap.extra = {"tools": []}  # with only examples to go by, the model copies their form
+    examples = [
+        message
+        for order in ("B-2", "C-31")
+        for message in (
+            Message.user(f"Where is order {order}?"),
+            Message.model(f'[get_order_status("{order}")]'),
+        )
+    ]
+    reply = tap.generate(
+        MODEL,
+        "Where is order A-17?",
+        messages=examples,
+        tools=[get_order_status],
+        run_tools=False,
+        config=ENOUGH,
+    )
+    assert tap.chats[0][1]["message"]["content"] == '[get_order_status("A-17")]'
+    assert (reply.text, reply.tool_calls[0].arguments) == ("", {"order_id": "A-17"})
+
+
+@pytest.mark.parametrize("model", [MODEL, PLAIN])
+def test_later_turns_of_a_tool_loop_reuse_the_prompt_cache(tap, real_ollama, model):
+    """The server counts cached tokens as evaluated, so only the time that it spent on them tells."""
+    system = f"{uuid.uuid4()} " + "Customers ask about their orders, and you look each one up. " * 20
+    tap.generate(
+        model,
+        "Where is order A-17?",
+        system=system,
+        tools=[get_order_status],
+        tool_choice="required",
+        config=ENOUGH,
+    )
+    (first_body, first), (second_body, second), *_ = tap.chats
+    with httpx.Client(base_url=real_ollama, trust_env=False, timeout=60) as client:
+        before, after = (
+            client.post("/api/chat", json=body | {"_debug_render_only": True}).json()["_debug_info"]
+            for body in (first_body, second_body)
+        )
+    assert after["rendered_template"].startswith(before["rendered_template"])
+    assert second["prompt_eval_count"] > first["prompt_eval_count"]
+    assert second["prompt_eval_duration"] < first["prompt_eval_duration"]
+
+
+async def test_models_are_listed():
+    assert {MODEL, PLAIN, EMBEDDER} <= {each.id for each in await modelhook.Registry().list_models("ollama")}
+
+
+class TestConformance(ModelConformance):
+    config = {"temperature": 0, "max_output_tokens": 32}  # noqa: RUF012
+
+    @pytest.fixture
+    def model(self, real_ollama):
+        return MODEL
+
+    def connect(self, url, key):
+        registry = modelhook.Registry()
+        modelhook_ollama.init(modelhook_ollama.Config(url, key), registry=registry)
+        return modelhook_ollama.model("smol360", registry=registry)
