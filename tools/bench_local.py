@@ -21,7 +21,7 @@ def report(job, work, inputs):
         work(each)
         times.append((time.perf_counter() - start, time.process_time() - cpu))
     wall, cpu = (1000 * statistics.median(column) for column in zip(*times, strict=True))
-    print(f"{job:38}{wall:10.1f} ms {cpu:10.1f} ms of this process's CPU")
+    print(f"{job:20} median {wall:8.1f} ms, fastest {1000 * min(times)[0]:8.1f} ms, own CPU {cpu:8.1f} ms")
 
 
 def main():
@@ -48,10 +48,10 @@ def main():
 
         search = FileSearch(folder, index=saved)
         report(f"Index {count:,} files", FileSearch.refresh, [search])
-        report("Reopen the saved index", FileSearch.refresh, [FileSearch(folder, index=saved)])
-        report("Check every file, median of 50", FileSearch.refresh, [search] * 50)
-        report("Query, median of 50", search.search, [text(6) for _ in range(50)])
-        report("Edit a file and query, median of 50", edit_and_query, [text(6) for _ in range(50)])
+        report("Reopen the index", FileSearch.refresh, [FileSearch(folder, index=saved)])
+        report("Check every file", FileSearch.refresh, [search] * 50)
+        report("Query", search.search, [text(6) for _ in range(50)])
+        report("Edit, then query", edit_and_query, [text(6) for _ in range(50)])
 
 
 if __name__ == "__main__":
