@@ -161,6 +161,11 @@ def test_reasoning_left_in_the_text_never_reaches_the_answer(server, call, show,
     assert (reply.thinking, reply.text) == ("Is 1 < 2?", "Yes. <think> is a tag.")
 
 
+def test_a_stray_closing_tag_is_dropped(server, call):
+    server.say("</", "think>\n", "Yes.")
+    assert call(MODEL, "Hi").text == "Yes."
+
+
 @pytest.mark.parametrize("tools", [[], [get_order]])
 def test_a_model_that_can_stop_thinking_streams_at_once(server, tools):
     server.show |= {"capabilities": ["completion", "tools", "thinking"], "template": "{{ if $.Think -}}"}

@@ -84,6 +84,7 @@ def test_a_long_conversation_gets_a_larger_window_and_keeps_it(tap, tiny_window)
     assert [body["options"].get("num_ctx") for body, _ in tap.chats] == [None, 128, 128]
 
 
+@pytest.mark.parametrize("call", ["generate", "stream"], indirect=True)
 def test_a_fixed_window_cuts_neither_prompt_nor_reply(call):
     config = {"temperature": 0, "num_ctx": 32}
     with pytest.raises(ContextLengthError, match=r"The prompt .* 32 tokens"):

@@ -91,10 +91,12 @@ async def chat(
 
 def _may_open_in_thought(request: Request[GenerationConfig], known: Known) -> bool:
     """Whether reasoning may come as text with no opening tag, as from a model that cannot stop thinking."""
-    if request.output_schema is not None or known.has_think_switch:
+    if request.output_schema is not None:
         return False
-    unparsed = request.config.think is False or not request.stream
-    return known.opens_thinking or ("thinking" in known.features and unparsed)
+    thinks, told_not_to = "thinking" in known.features, request.config.think is False
+    if not request.stream:  # nothing is delayed by looking
+        return known.opens_thinking or thinks or told_not_to
+    return not known.has_think_switch and (known.opens_thinking or (thinks and told_not_to))
 
 
 class _Reader:
@@ -110,8 +112,8 @@ class _Reader:
 
     def plain_text(self, line: dict[str, Any]) -> str | None:
         """The text of a line that holds nothing else, as nearly all do."""
-        message = line.get("message")
-        if message and self._splitter.answering and len(message) == 2 and not line.get("done"):
+        message = line.get("message") or {}
+        if self._splitter.answering and len(message) == 2 and "role" in message and not line.get("done"):
             text: str | None = message.get("content")
             if text:
                 self._said.append(text)

@@ -21,10 +21,10 @@ async def embed(request: EmbedRequest[EmbedConfig]) -> list[list[float]]:
         answer = await _server.fetch(config, "/api/embed", http.merge(body, options.extra_body))
     except ContextLengthError as error:
         longest = max(map(len, request.texts))
+        limit = f", which num_ctx can raise to at most {known.limit} tokens" if known.limit else ""
         raise ContextLengthError(
-            f"A text of up to {longest} characters does not fit the context window of {request.model.id}, "
-            f"which holds at most {options.num_ctx or known.limit or 'so many'} tokens. Split it, raise a "
-            "lower num_ctx, or pass config={'truncate': True} to embed only its start.",
+            f"A text does not fit the context window of {request.model.id}{limit}. The longest has {longest} "
+            "characters. Split it, or pass config={'truncate': True} to embed only its start.",
             status=error.status,
         ) from None
     vectors: list[list[float]] = answer.get("embeddings") or []

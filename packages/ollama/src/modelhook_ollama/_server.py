@@ -78,7 +78,7 @@ def _explained(error: ProviderError, config: Config, model: str) -> ModelhookErr
         hint = (
             f"Run `ollama pull {model}`." if missing else "Check that OLLAMA_HOST is Ollama's root address."
         )
-    elif re.search(_BAD_CALL, said, re.IGNORECASE):
+    elif error.status == 500 and re.search(_BAD_CALL, said, re.IGNORECASE):
         return MalformedReplyError(f"{said}.", reason="malformed_tool_call")
     elif re.search(_OVERFLOW, said, re.IGNORECASE):
         return ContextLengthError(f"{said}.", status=error.status, body=error.body)
@@ -103,6 +103,7 @@ class Known:
     opens_thinking: bool
     """Its template ends in an open <think>, so that a reply begins with reasoning."""
     has_think_switch: bool
+    """Its prompt changes with the option think, so that it can be told not to."""
     window: int | None = None
     asked_for_window: bool = False
 
@@ -148,5 +149,6 @@ def _read(shown: dict[str, Any]) -> Known:
         int(limits[0]) if limits else None,
         stops,
         opens_thinking=bool(re.search(r"<think>\s*(\{\{[^{}]*\}\}\s*)*\Z", template)),
-        has_think_switch=".Think " in template or "\nRENDERER " in (shown.get("modelfile") or ""),
+        has_think_switch=bool(re.search(r"\.Think\b", template))
+        or "\nRENDERER " in (shown.get("modelfile") or ""),
     )

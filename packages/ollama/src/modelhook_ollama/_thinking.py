@@ -30,11 +30,11 @@ class ThinkingSplitter:
 
     def _start(self, text: str) -> list[str | Thinking]:
         head = text.lstrip()
-        if head.startswith(_OPEN):
+        if head.startswith((_OPEN, _CLOSE)):
             self._held.clear()
             self._read = self._inside
             return self._inside(head.removeprefix(_OPEN))
-        if _OPEN.startswith(head):
+        if _OPEN.startswith(head) or _CLOSE.startswith(head):
             self._held.append(text[: len(text) - len(head)])
             self._tail = head
             return []
