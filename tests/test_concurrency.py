@@ -74,6 +74,33 @@ def test_every_way_of_running_leaves_nothing_open(server):
     assert (done.stdout.split(), done.stderr) == (["syncasync"] * 3, "")
 
 
+def test_a_stream_that_is_still_open_at_exit_ends_quietly(server):
+    server.default = half_then(stall)
+    done = run_program('chunks = iter(modelhook.stream(MODEL, "Hello there")); next(chunks)', server)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("server", ["ollama"], indirect=True)
+def test_ctrl_c_that_makes_asyncio_lose_a_wake_up_still_ends_the_stream(server):
+    code = """
+        import signal, modelhook._sync
+        modelhook._sync._CLEAN_UP_SECONDS = 0.05
+
+        class Lost(asyncio.Future):
+            def add_done_callback(self, callback, context=None):
+                self.get_loop().call_soon(signal.default_int_handler, signal.SIGINT, None)
+
+        async def wedged(request):
+            yield await Lost()
+
+        try:
+            list(modelhook.stream(modelhook.define_model("a", "b", wedged), "go"))
+        except KeyboardInterrupt:
+            print(modelhook.generate(MODEL, "next").text)
+    """
+    assert run_program(code, server).stdout == "next\n"
+
+
 def test_a_loop_that_is_closed_by_hand_does_not_harm_the_next(server):
     code = """
         import warnings

@@ -185,7 +185,7 @@ def test_plugin_faults_are_typed():
     async def returns(request):
         return "text"
 
-    for model in define(returns), scripted([KeyError("x")]), scripted([3]):
+    for model in define(returns), scripted([KeyError("x")]), scripted([3]), scripted(lambda _: Usage(None)):
         with pytest.raises(modelhook.PluginError):
             modelhook.generate(model, "hi")
 
@@ -312,3 +312,46 @@ def test_chat_reports_each_step_before_the_next_begins():
     chat.send("go")
     assert "may have taken effect" in seen_by_tool[0]
     assert saved[-1] == chat.messages
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"temperature": 0}, "config={'temperature'"),
+        ({"tool": []}, "Did you mean 'tools'"),
+        ({"middleware": [Retry]}, "instance"),
+        ({"registry": "mine"}, "Registry"),
+        ({"messages": 3}, "not int"),
+        ({"timeout": "5"}, "timeout"),
+    ],
+)
+def test_a_wrong_argument_names_the_fix(call, options, cause):
+    with pytest.raises(modelhook.ModelhookError, match=cause):
+        call("mock/echo", "hi", **options)
+
+
+def test_a_stream_that_was_closed_early_does_not_pass_for_finished():
+    stream = modelhook.stream("mock/echo", "one two three")
+    assert next(iter(stream)).text == "one "
+    with pytest.raises(modelhook.InputError, match="closed before its end"):
+        list(stream)
+
+
+def test_chat_holds_its_output_type_and_its_tools_for_every_call():
+    model = scripted("1", "2")
+    chat = modelhook.Chat(model, output=int, tools=iter([noop]))
+    assert [chat.send(prompt).output for prompt in "ab"] == [1, 2]
+    assert [len(each.tools) for each in model.requests] == [1, 1]
+
+
+def test_chat_counts_a_formatting_turn_with_its_exchange():
+    can = Capabilities(tools=True, multiturn=True, output_schema=True)
+    chat = modelhook.Chat(scripted("One.", "1", "Yes.", capabilities=can), tools=[noop], keep=1)
+    chat.send("How many?", output=int)
+    chat.send("Sure?")
+    assert chat.messages[0].text == "How many?"
+
+
+def test_chat_refuses_an_on_change_that_would_never_be_awaited():
+    with pytest.raises(modelhook.ConfigError, match="plain function"):
+        modelhook.Chat("mock/echo", on_change=asyncio.sleep)

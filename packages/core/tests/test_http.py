@@ -1,4 +1,6 @@
+import asyncio
 import base64
+import threading
 
 import httpx
 import pytest
@@ -53,3 +55,30 @@ def test_a_request_that_cannot_be_sent_names_the_cause(arguments, error, cause):
     with pytest.raises(error, match=cause) as caught:
         http.request(**{"url": "http://127.0.0.1:1", **arguments})
     assert "secret" not in str(caught.value)
+
+
+async def test_a_short_stand_in_for_a_key_leaves_errors_readable():
+    with FaultyServer() as server:
+        server.default = status(400, b'{"error": "context_length_exceeded for x"}')
+        with pytest.raises(modelhook.ProviderError, match=r"context_length_exceeded for \[key\]"):
+            await http.request(server.url, {}, secret="x").__aenter__()
+
+
+async def test_a_broken_response_leaves_no_headers_on_the_error():
+    with FaultyServer() as server:
+        server.default = lambda handler: handler.wfile.write(b"not HTTP\r\n\r\n")
+        with pytest.raises(modelhook.NetworkError) as caught:
+            await http.request(server.url, {}, headers={"key": "private"}).__aenter__()
+    assert caught.value.__context__ is None
+
+
+async def test_calls_on_a_blocking_client_all_run_at_once():
+    together = threading.Barrier(40, timeout=20)  # more than asyncio's default pool has threads
+
+    async def fetch():
+        async with http.request(server.url, {}, client=client) as response:
+            return await response.json()
+
+    with FaultyServer() as server, httpx.Client() as client:
+        server.default = lambda handler: handler.answer(200, b"%d" % together.wait())
+        assert sorted(await asyncio.gather(*(fetch() for _ in range(40)))) == list(range(40))

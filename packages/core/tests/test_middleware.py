@@ -83,3 +83,47 @@ def test_a_rate_limit_counts_retries(waits):
     model = scripted(RateLimitError("slow", retry_after=0), "ok")
     modelhook.generate(model, "go", middleware=[RateLimit(1, 1000)])
     assert [round(each, -2) for each in waits] == [0, 0, 1000]
+
+
+def test_a_silent_server_falls_back():
+    silent = scripted(modelhook.DeadlineError("The server sent nothing."))
+    assert modelhook.generate(silent, "go", middleware=[Fallback("mock/echo")]).text == "go"
+
+
+def test_a_fallback_never_spends_the_shared_registry_for_a_tenant():
+    tenant, backup = modelhook.Registry(), modelhook.Registry()
+    tenant.define_model("a", "down", scripted(*[ProviderError("down")] * 2).generate)
+    shared = scripted("shared", "own")
+    for second in shared, backup.define_model("a", "own", shared.generate):
+        modelhook.generate("a/down", "go", middleware=[Fallback(second)], registry=tenant)
+    assert [each.registry for each in shared.requests] == [tenant, backup]
+
+
+def test_an_exception_from_middleware_carries_the_finished_turns(call):
+    async def budget(request, call_next):
+        if len(request.messages) > 1:
+            raise OverflowError("over budget")
+        async for event in call_next(request):
+            yield event
+
+    tools = [modelhook.Tool("f", function=lambda: 1)]
+    with pytest.raises(modelhook.ModelhookError, match="over budget") as caught:
+        call(scripted(ToolCall("f")), "go", tools=tools, middleware=[budget])
+    assert isinstance(caught.value.__cause__, OverflowError)
+    assert [each.role for each in caught.value.messages] == ["user", "model", "tool"]
+
+
+def test_middleware_that_drops_the_reply_is_no_success():
+    async def forgetful(request, call_next):
+        yield Usage()
+
+    with pytest.raises(modelhook.MalformedReplyError, match="empty"):
+        modelhook.generate("mock/echo", "go", middleware=[forgetful])
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: Retry(delay="1"), lambda: Retry(max_wait=-1), lambda: RateLimit("5")]
+)
+def test_a_setting_that_is_no_amount_is_refused(make):
+    with pytest.raises(modelhook.ConfigError, match="must be a number"):
+        make()

@@ -41,7 +41,7 @@ def test_rejected_attempts_stay_out_of_the_conversation():
 
 def test_asking_again_is_bounded_and_works_on_a_single_turn_model(call):
     model = scripted("a", "b", "c", capabilities=Capabilities(output_schema=True))
-    with pytest.raises(modelhook.OutputError, match="3 attempts") as caught:
+    with pytest.raises(modelhook.OutputError, match="attempts: 3") as caught:
         call(model, "go", output=Order)
     assert caught.value.partial.text == "c"
 
@@ -71,3 +71,25 @@ def test_the_last_partial_of_a_large_object_is_whole():
 def test_an_unusable_output_is_refused(output):
     with pytest.raises(modelhook.ConfigError, match="output="):
         modelhook.generate(scripted(), "go", output=output)
+
+
+@pytest.mark.parametrize("output", [{"name": "order", "schema": {"type": "object"}}, {"$schema": []}])
+def test_a_dict_that_is_no_schema_is_refused(output):
+    with pytest.raises(modelhook.ConfigError, match="output="):
+        modelhook.generate(scripted("1"), "go", output=output)
+
+
+def test_a_format_in_a_schema_is_checked():
+    model = scripted('"tomorrow"', '```JSON\n"2020-01-02"\n```')
+    assert modelhook.generate(model, "go", output={"type": "string", "format": "date"}).output == "2020-01-02"
+
+
+def test_a_union_keeps_its_order_whatever_was_asked_before():
+    class Refund(BaseModel):
+        id: int
+
+    outputs = [
+        modelhook.generate(scripted('{"id": 1}'), "go", output=each)
+        for each in (Order | Refund, Refund | Order)
+    ]
+    assert [type(each.output) for each in outputs] == [Order, Refund]

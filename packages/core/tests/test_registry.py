@@ -68,7 +68,8 @@ def test_two_plugins_that_claim_one_name_are_both_named(install):
     ("source", "cause"),
     [
         (SHOUT.replace("register_models", "register_model"), "Did you mean 'register_models'"),
-        (SHOUT.replace("(registry)", "(registry, newer)"), "does not fit"),
+        (SHOUT.replace("(registry)", "(registry, newer)"), "no argument 'newer'. It may take registry"),
+        (SHOUT + "\ndef register_tools(registry): ...", "register_tools but no hook"),
         (SHOUT.replace("@modelhook.hookimpl", ""), "hookimpl"),
         (SHOUT.replace('"shout"', '"mock"'), "'shout' defines mock/v1"),
         (SHOUT + "    1 / 0", "ZeroDivisionError"),
@@ -115,3 +116,17 @@ async def test_explicit_capabilities_override_the_probe():
 def test_every_exported_name_resolves():
     assert all(hasattr(modelhook, name) for name in modelhook.__all__)
     assert len(set(modelhook.__all__)) == len(modelhook.__all__)
+
+
+def test_a_plugin_that_is_loading_never_hides_the_programs_own_model():
+    registry, seen = modelhook.Registry(), []
+    own = registry.define_model("shout", "v1")
+
+    class Plugin:
+        @modelhook.hookimpl
+        def register_models(self, registry):
+            registry.define_model("shout", "v1")
+            seen.append(registry.lookup_model("shout", "v1"))  # as another thread would
+
+    registry.add_plugin("shout", Plugin())
+    assert [*seen, registry.lookup_model("shout", "v1")] == [own, own]

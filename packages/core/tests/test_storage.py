@@ -108,3 +108,14 @@ def saved(part):
 def test_a_damaged_file_names_its_fault(content, cause):
     with pytest.raises(modelhook.InputError, match=cause):
         modelhook.load_messages(content)
+
+
+@pytest.mark.parametrize("conversation", ["hi", [{"role": "user"}], [modelhook.Message.tool("result")]])
+def test_what_could_not_be_loaded_again_is_not_saved(conversation):
+    with pytest.raises(modelhook.InputError, match="Message objects"):
+        modelhook.dump_messages(conversation)
+
+
+def test_a_path_is_not_taken_for_the_saved_text(tmp_path):
+    with pytest.raises(modelhook.InputError, match="saved text"):
+        modelhook.load_messages(tmp_path)

@@ -1,9 +1,11 @@
 import asyncio
+import contextlib
 import contextvars
 import enum
 import functools
 import sqlite3
 import threading
+import types
 from datetime import date
 from typing import Annotated
 
@@ -309,3 +311,126 @@ async def test_a_cancelled_tool_runs_again_unless_it_was_approved(confirm):
     task = asyncio.create_task(chat.asend("go"))
     await asyncio.wait([task])
     assert len(results(chat)) == confirm
+
+
+def test_a_value_that_would_be_converted_cannot_slip_past_confirm():
+    @modelhook.tool(confirm=lambda call: not call.arguments["dry_run"])
+    def delete(dry_run: bool):
+        return dry_run
+
+    assert once(delete, dry_run=True)[0].content is True
+    assert "boolean" in once(delete, dry_run="false")[0].content
+
+
+def test_confirm_may_be_async():
+    async def large(call):
+        return call.arguments["a"] > 9
+
+    assert once(modelhook.tool(add, confirm=large), a=1)[0].content == 2
+    with pytest.raises(modelhook.ApprovalRequired):
+        once(modelhook.tool(add, confirm=large), a=10)
+
+
+def test_an_approval_by_id_does_not_pass_to_a_later_call():
+    model = scripted(*(ToolCall("add", {"a": a}, "call_0") for a in (1, 1000)), "done")
+    tools = [modelhook.tool(add, confirm=True)]
+    reply = modelhook.generate(model, "go", tools=tools, approve=lambda call: call.id == "call_0")
+    assert [each.approved for each in results(reply)] == [True, False]
+
+
+def test_an_approve_function_that_raises_loses_no_result(call):
+    answers = iter([True])
+    model = scripted([ToolCall("add", {"a": 1}), ToolCall("add", {"a": 2})])
+    tools = [modelhook.tool(add, confirm=True)]
+    with pytest.raises(modelhook.ModelhookError, match="StopIteration") as caught:
+        call(model, "go", tools=tools, approve=lambda _: next(answers))
+    assert [each.content for each in results(caught.value)] == [2]
+
+
+def test_a_tool_cannot_change_the_arguments_in_the_history():
+    model = scripted(ToolCall("pop", {"items": [1, 2]}), "done")
+    reply = modelhook.generate(model, "go", tools=[Tool("pop", function=lambda items: items.pop())])
+    assert reply.messages[1].tool_calls[0].arguments == {"items": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("value", "content"),
+    [
+        (float("nan"), "NaN"),
+        ({"a": 1}.keys(), ["a"]),
+        (range(2), [0, 1]),
+        (types.MappingProxyType({1: date(2020, 1, 2)}), {"1": "2020-01-02"}),
+        (modelhook.ToolOutput(Media("image/png", b"x")), "[attachment 1: image/png]"),
+    ],
+)
+def test_a_result_becomes_json_data(value, content):
+    assert once(Tool("get", function=lambda: value))[0].content == content
+
+
+@pytest.mark.parametrize(
+    "make", [object, lambda: ["\udcff"], lambda: 10**5000, lambda: (1 / each for each in [0])]
+)
+def test_a_result_that_cannot_be_sent_leaves_a_conversation_that_resumes(make):
+    with pytest.raises(modelhook.ToolFailed, match="JSON") as caught:
+        once(Tool("get", function=make))
+    saved = modelhook.load_messages(modelhook.dump_messages(caught.value.messages))
+    assert "The tool ran" in modelhook.generate("mock/echo", messages=saved).text
+
+
+@pytest.mark.parametrize("beside", [0, 1])
+def test_a_cancellation_inside_a_tool_is_its_failure(call, beside):
+    def plain():
+        raise asyncio.CancelledError
+
+    async def awaiting():
+        plain()
+
+    for tool in plain, awaiting:
+        model = scripted([ToolCall("add", {"a": 1})] * beside + [ToolCall(tool.__name__)])
+        with pytest.raises(modelhook.ToolFailed, match="CancelledError") as caught:
+            call(model, "go", tools=[add, tool])
+        assert len(results(caught.value)) == beside
+
+
+async def stubborn():
+    with contextlib.suppress(asyncio.CancelledError):
+        await asyncio.Event().wait()
+
+
+def test_a_tool_that_swallows_its_cancellation_does_not_lift_the_deadline(call):
+    with pytest.raises(modelhook.DeadlineError):
+        call(scripted(ToolCall("stubborn"), "late"), "go", tools=[stubborn], timeout=0.1)
+
+
+async def test_a_tool_that_swallows_its_cancellation_does_not_hold_a_stream_open():
+    async def cancelling():
+        reader.cancel()
+        await stubborn()
+
+    async def read():
+        async with modelhook.astream(scripted(ToolCall("cancelling")), "go", tools=[cancelling]) as stream:
+            return [chunk async for chunk in stream]
+
+    reader = asyncio.create_task(read())
+    await asyncio.wait([reader], timeout=5)
+    assert reader.cancelled()
+
+
+@pytest.mark.parametrize("id", ["", "same"])
+def test_calls_written_by_hand_without_distinct_ids_are_matched_in_order(id):
+    first, second = (ToolCall("add", {"a": a}, id) for a in (1, 2))
+    written = [Message("user", "go"), Message("model", [first, second]), Message.tool(first.result("given"))]
+    reply = modelhook.generate(scripted("done"), messages=written, tools=[add])
+    assert [each.content for each in results(reply)] == ["given", 3]
+    assert [each.id for each in results(reply)] == [each.id for each in reply.messages[1].tool_calls]
+    assert modelhook.load_messages(modelhook.dump_messages(written)) == written
+
+
+def test_a_call_that_the_provider_flags_needs_approval_also_after_saving():
+    with pytest.raises(modelhook.ApprovalRequired) as caught:
+        modelhook.generate(scripted(ToolCall("add", {"a": 1}, confirm=True)), "go", tools=[add])
+    saved = modelhook.load_messages(modelhook.dump_messages(caught.value.messages))
+    with pytest.raises(modelhook.ApprovalRequired):
+        modelhook.generate(scripted(), messages=saved, tools=[add])
+    reply = modelhook.generate(scripted("done"), messages=saved, tools=[add], approve=lambda call: True)
+    assert (results(reply)[0].content, results(reply)[0].approved) == (2, True)

@@ -86,3 +86,10 @@ def test_a_plain_call_imports_nothing_that_it_does_not_need():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
     assert not {"opentelemetry", "aiohttp", "jsonschema", "click", "rich"} & set(loaded)
+
+
+def test_cached_and_thinking_tokens_are_recorded(spans):
+    modelhook.generate(scripted(["ok", modelhook.Usage(9, 8, thinking_tokens=7, cached_tokens=6)]), "go")
+    attributes = spans()[0].attributes
+    assert attributes["gen_ai.usage.reasoning.output_tokens"] == 7
+    assert attributes["gen_ai.usage.cache_read.input_tokens"] == 6

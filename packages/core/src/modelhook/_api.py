@@ -1,9 +1,7 @@
 """The public names that any call needs."""
 
 from ._capabilities import Capabilities
-from ._chat import Chat
 from ._config import EmbedConfig, GenerationConfig
-from ._embed import aembed, embed
 from ._errors import (
     ApprovalRequired,
     AuthError,
@@ -49,7 +47,6 @@ from ._parts import (
 from ._registry import Registry, default_registry, define_model, lookup_model
 from ._reply import Chunk, Reply
 from ._signature import as_tool
-from ._storage import dump_messages, load_messages
 from ._stream import AsyncStream, Stream
 from ._sync import run_sync
 from ._tools import ServerTool, Tool, ToolContext, ToolOutput, Toolset, tool
@@ -62,7 +59,6 @@ __all__ = [
     "AuthError",
     "BlockedError",
     "Capabilities",
-    "Chat",
     "Chunk",
     "Citation",
     "ConfigError",
@@ -117,18 +113,14 @@ __all__ = [
     "UnknownNameError",
     "UnsupportedError",
     "Usage",
-    "aembed",
     "agenerate",
     "as_tool",
     "astream",
     "default_registry",
     "define_model",
-    "dump_messages",
-    "embed",
     "generate",
     "hookimpl",
     "intercept",
-    "load_messages",
     "lookup_model",
     "run_sync",
     "stream",

@@ -2,12 +2,12 @@
 
 import inspect
 from collections.abc import AsyncGenerator, Iterator
-from dataclasses import replace
 from typing import Any
 
 from ._admit import admit
 from ._errors import MalformedReplyError, ModelhookError, PluginError, ReplyError, UnsupportedError
 from ._events import Event, Finish, Usage
+from ._history import call_ids, with_own_id
 from ._model import Generate, Request, intercepted
 from ._parts import Media, Text, ToolCall, ToolResult
 from ._sync import iterate_in_thread
@@ -32,7 +32,8 @@ async def call_model(request: Request) -> AsyncGenerator[Event, None]:
     if generate is None:
         raise UnsupportedError(f"{model.id} does not generate replies.")
     answered = False
-    calls: dict[str, ToolCall] = {}
+    calls: list[ToolCall] = []
+    ids: set[str] = set()
     finish = Finish()
     thinking_tokens = 0
     try:
@@ -51,7 +52,8 @@ async def call_model(request: Request) -> AsyncGenerator[Event, None]:
                 elif isinstance(event, Usage):
                     thinking_tokens += event.thinking_tokens
                 elif isinstance(event, ToolCall):
-                    event = _checked_call(event, calls, request)
+                    ids = ids or call_ids(request.messages)
+                    calls.append(event := _checked_call(event, ids, request))
                 elif isinstance(event, Text):
                     answered = answered or bool(event.text.strip())
                 elif isinstance(event, Media):
@@ -67,18 +69,15 @@ async def call_model(request: Request) -> AsyncGenerator[Event, None]:
         raise
     except Exception as error:
         raise PluginError(f"The plugin behind {model.id} raised {error!r}") from error
-    _check_ending(request, finish, answered, list(calls.values()), thinking_tokens)
+    _check_ending(request, finish, answered, calls, thinking_tokens)
     unformatted = request.output_schema is not None and admitted.output_schema is None
     yield Served(finish.reason, finish.raw, model, can, unformatted)
 
 
-def _checked_call(call: ToolCall, calls: dict[str, ToolCall], request: Request) -> ToolCall:
+def _checked_call(call: ToolCall, ids: set[str], request: Request) -> ToolCall:
     if not isinstance(call.arguments, dict) or not isinstance(call.name, str):
         raise MalformedReplyError(f"{request.model.id} made a tool call whose arguments are not an object.")
-    if not call.id or call.id in calls:  # numbered, not random, so that a rerun sends the same bytes
-        call = replace(call, id=f"call_{len(request.messages)}_{len(calls)}")
-    calls[call.id] = call
-    return call
+    return with_own_id(call, ids)
 
 
 def _check_ending(

@@ -6,6 +6,7 @@ from functools import partial
 
 from . import _tracing
 from ._call import call_model
+from ._config import as_list
 from ._errors import ConfigError
 from ._events import Event
 from ._middleware import RateLimit, Retry
@@ -18,9 +19,10 @@ class Chain:
     """The first middleware is the outermost. Unless the list has a `Retry`, the default one is added."""
 
     def __init__(self, middleware: Iterable[Middleware]) -> None:
-        if not isinstance(middleware, Iterable):
-            raise ConfigError("middleware= takes a list.")
-        layers = list(middleware)
+        layers = as_list("middleware", middleware)
+        for layer in layers:
+            if not callable(layer) or isinstance(layer, type):
+                raise ConfigError(f"Middleware is a function, or an instance such as Retry(), not {layer!r}.")
         if not any(isinstance(layer, Retry) for layer in layers):
             limits = [index for index, layer in enumerate(layers) if isinstance(layer, RateLimit)]
             for index in reversed(limits):  # limits go inside it, so that retries count against them

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Unpack
 
 from . import _history
+from ._callables import is_async
 from ._config import check_count
 from ._errors import ConfigError, InputError
 from ._generate import Options, Schema
@@ -15,6 +16,8 @@ from ._reply import Reply, T
 from ._run import Run
 from ._stream import AsyncStream, Stream
 from ._sync import run_sync
+
+__all__ = ["Chat"]
 
 
 class Chat:
@@ -29,17 +32,25 @@ class Chat:
         self,
         model: str | Model,
         *,
+        output: Any = None,
         keep: int | None = None,
         on_change: Callable[[list[Message]], None] | None = None,
         **options: Unpack[Options],
     ) -> None:
         if keep is not None:
             check_count("keep", keep, 0)
+        if on_change is not None and (not callable(on_change) or is_async(on_change)):
+            raise ConfigError("on_change= takes a plain function, which gets the messages.")
         self.model = model
-        self.messages = _history.checked(options.pop("messages", None) or ())
+        self.messages = _history.checked(_history.listed(options.pop("messages", None)))
+        self._output = output
         self._keep = keep
         self._on_change = on_change
-        self._options = options
+        # An iterator would serve the first call only.
+        self._options: Any = {
+            name: list(value) if name != "context" and isinstance(value, Iterator) else value
+            for name, value in options.items()
+        }
 
     def send(
         self,
@@ -92,15 +103,15 @@ class Chat:
             raise ConfigError(
                 "A Chat keeps its own history. Change chat.messages instead of passing messages=."
             )
-        messages = _history.checked(self.messages)
+        messages = _history.checked(_history.listed(self.messages))
         if prompt is not None:
             if calls := _history.open_calls(messages):
                 dropped = "The user moved on before this call finished."
                 messages.append(Message.tool(*(call.result(dropped, is_error=True) for call in calls)))
             if self._keep is not None:
-                messages = _last_exchanges(messages, self._keep)
+                messages = _history.last_exchanges(messages, self._keep)
         merged: Options = {**self._options, **options, "messages": messages}
-        run = Run(self.model, prompt, output, **merged)
+        run = Run(self.model, prompt, self._output if output is None else output, **merged)
         run.on_change = self._on_change
         return run
 
@@ -112,10 +123,3 @@ class Chat:
             error.messages = run.messages
             raise error
         self.messages = run.messages
-
-
-def _last_exchanges(messages: list[Message], count: int) -> list[Message]:
-    """Cuts only before a prompt, so that no call is parted from its result."""
-    starts = [index for index, message in enumerate(messages) if message.role == "user"] + [len(messages)]
-    cut = starts[-count - 1] if len(starts) > count + 1 else 0
-    return [message for message in messages[:cut] if message.role == "system"] + messages[cut:]

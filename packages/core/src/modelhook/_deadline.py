@@ -5,18 +5,18 @@ import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from ._errors import ConfigError, DeadlineError
+from ._config import check_amount
+from ._errors import DeadlineError
 
 T = TypeVar("T")
 
 
 class Deadline:
     def __init__(self, timeout: float | None) -> None:
-        if timeout is not None and (
-            type(timeout) is bool or not isinstance(timeout, int | float) or not timeout > 0
-        ):
-            raise ConfigError(f"timeout must be a number of seconds above 0, or None, not {timeout!r}.")
+        if timeout is not None:
+            check_amount("timeout", timeout)
         self._timeout = timeout
+        self._timer: asyncio.Timeout | None = None
         self.at: float | None = None
         """On the clock of `time.monotonic`, once the work has started."""
 
@@ -26,10 +26,23 @@ class Deadline:
         self.at = time.monotonic() + self._timeout
         try:
             async with asyncio.timeout(self._timeout) as timer:
+                self._timer = timer
                 return await work
         except TimeoutError:
             if not timer.expired():
                 raise
-            raise DeadlineError(
-                f"{subject} did not finish within the timeout of {self._timeout:g} s."
-            ) from None
+            raise self._error(subject) from None
+
+    def extend(self, seconds: float) -> None:
+        """Gives work that is under way this much longer."""
+        if self._timer is not None and self.at is not None and not self._timer.expired():
+            self.at += seconds
+            self._timer.reschedule((self._timer.when() or 0) + seconds)
+
+    def check(self, subject: str) -> None:
+        """Ends work that has blocked the loop, or swallowed its cancellation."""
+        if self.at is not None and time.monotonic() >= self.at:
+            raise self._error(subject)
+
+    def _error(self, subject: str) -> DeadlineError:
+        return DeadlineError(f"{subject} did not finish within the timeout of {self._timeout:g} s.")

@@ -3,16 +3,18 @@
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
-from typing import Any, TypedDict, Unpack
+from typing import Any, Never, TypedDict, Unpack
 
 from . import _tracing
-from ._config import EmbedConfig, as_config
+from ._config import EmbedConfig, as_config, refuse_arguments
 from ._deadline import Deadline
 from ._errors import InputError, MalformedReplyError, ModelhookError, PluginError, UnsupportedError
 from ._middleware import Retry
 from ._model import Embedder, EmbedRequest, Model, intercepted
 from ._registry import Registry, as_model
 from ._sync import run_sync
+
+__all__ = ["aembed", "embed"]
 
 
 class EmbedOptions(TypedDict, total=False):
@@ -35,13 +37,15 @@ async def aembed(
     timeout: float | None = None,
     retry: Retry | None = None,
     registry: Registry | None = None,
+    **unknown: Never,
 ) -> list[list[float]]:
     """One vector for each text, in order. Any number of texts is sent in batches, each retried by itself."""
     found = as_model(model, registry)
     embedder = intercepted(found).embedder
     if embedder is None:
         raise UnsupportedError(f"{found.id} does not embed text.")
-    if isinstance(texts, str):
+    refuse_arguments(unknown, EmbedOptions.__optional_keys__, embedder.config_type)
+    if isinstance(texts, str) or not isinstance(texts, Iterable):
         raise InputError("embed takes a list of texts. For one text, pass [text].")
     listed = list(texts)
     for index, text in enumerate(listed):

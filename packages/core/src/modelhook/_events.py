@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from ._errors import PluginError
 from ._parts import Citation, Part
 
 
@@ -18,6 +19,10 @@ class Usage:
     """The share of `output_tokens` spent on thinking."""
     cached_tokens: int = 0
     """The share of `input_tokens` read from a cache."""
+
+    def __post_init__(self) -> None:
+        if None in (self.input_tokens, self.output_tokens, self.thinking_tokens, self.cached_tokens):
+            raise PluginError("Usage takes numbers. Use 0 for a count that is not known.")
 
     @property
     def total_tokens(self) -> int:

@@ -22,6 +22,11 @@ class Message:
     parts: tuple[Part, ...]
     citations: tuple[Citation, ...] = ()
 
+    def __post_init__(self) -> None:
+        if type(self.parts) is not tuple or type(self.citations) is not tuple:
+            object.__setattr__(self, "parts", _as_parts((self.parts,)))
+            object.__setattr__(self, "citations", tuple(self.citations))
+
     @classmethod
     def system(cls, text: str) -> Message:
         return cls("system", _as_parts((text,)))

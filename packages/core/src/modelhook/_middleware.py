@@ -10,11 +10,19 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ._config import GenerationConfig, as_config, check_count
-from ._errors import BlockedError, ConfigError, ModelhookError, ProviderError, ReplyError, UnsupportedError
+from ._config import GenerationConfig, as_config, check_amount, check_count
+from ._errors import (
+    BlockedError,
+    ConfigError,
+    DeadlineError,
+    ModelhookError,
+    ProviderError,
+    ReplyError,
+    UnsupportedError,
+)
 from ._events import Adjustment, Event, Usage
 from ._model import Handler, Model, Request
-from ._registry import as_model
+from ._registry import as_model, default_registry
 
 Recover = Callable[[ModelhookError], tuple[float, Request, list[Event]]]
 
@@ -71,6 +79,8 @@ class Retry:
 
     def __post_init__(self) -> None:
         check_count("attempts", self.attempts, 1)
+        check_amount("delay", self.delay, zero=True)
+        check_amount("max_wait", self.max_wait, zero=True)
 
     def wait_after(self, error: ModelhookError, attempt: int, deadline: float | None) -> float:
         """The seconds to wait after this many failed attempts. Raises `error` to give up."""
@@ -110,8 +120,11 @@ class Fallback:
         errors: list[ModelhookError] = []
 
         def recover(error: ModelhookError) -> tuple[float, Request, list[Event]]:
-            failed = isinstance(error, ProviderError | ReplyError) and not isinstance(error, BlockedError)
-            if not (failed or (errors and isinstance(error, UnsupportedError))):
+            # A DeadlineError here is a silent server. The call's own timeout arrives as a cancellation.
+            failed = isinstance(error, ProviderError | ReplyError | DeadlineError)
+            if isinstance(error, BlockedError) or not (
+                failed or (errors and isinstance(error, UnsupportedError))
+            ):
                 raise error
             errors.append(error)
             if not requests:
@@ -140,10 +153,8 @@ def _for_model(
                 f"The option {min(own)} belongs to {request.model.id}. Give the fallback its own config: "
                 f"Fallback(({model.id!r}, {{...}}))."
             )
-    # A call's own registry covers its fallbacks, so that a tenant never spends another's key.
-    registry = (
-        model.registry if request.registry is request.model.registry and model is name else request.registry
-    )
+    # A call's own registry stands in for the shared one, so that a tenant never spends the shared key.
+    registry = request.registry if model.registry is default_registry else model.registry
     return request.replace(
         model=model, config=as_config(model.config_type, config, model.id), registry=registry
     )
@@ -156,21 +167,24 @@ class RateLimit:
     """Spaces requests evenly: at most `requests` in `seconds`, across all calls that share this object."""
 
     def __init__(self, requests: float, seconds: float = 60) -> None:
-        if not (requests > 0 and seconds > 0):
-            raise ConfigError("A rate limit needs a number of requests and of seconds above 0.")
+        check_amount("requests", requests)
+        check_amount("seconds", seconds)
         self._interval = seconds / requests
         self._next = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RateLimit, (1, self._interval)  # another machine has another clock
 
-    async def __call__(self, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
+    def _book(self, deadline: float | None = None) -> float:
+        """Takes the next slot, and returns the seconds until it."""
         with _booking:
             now = time.monotonic()
             slot = max(now, self._next)
-            reachable = request.deadline is None or slot < request.deadline
-            if reachable:  # a call that will time out first takes no slot from the others
+            if deadline is None or slot < deadline:  # a call that will time out first takes none
                 self._next = slot + self._interval
-        await asyncio.sleep(slot - now)
+        return slot - now
+
+    async def __call__(self, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
+        await asyncio.sleep(self._book(request.deadline))
         async for event in call_next(request):
             yield event

@@ -24,16 +24,17 @@ class Output:
         try:
             hash(wanted)
         except TypeError:
-            self._adapter, self.schema = _read.__wrapped__(wanted)
+            self._adapter, self.schema = _read.__wrapped__(wanted, "")
         else:
-            self._adapter, self.schema = _read(wanted)
+            self._adapter, self.schema = _read(wanted, repr(wanted))
 
     def parse(self, text: str) -> Any:
         """The value in a reply. Raises ValueError with the problem."""
         text = _unfenced(text).rstrip().removesuffix("```")
         if self._adapter is None:
             data = from_json(text, allow_inf_nan=False)
-            self._check(data)
+            if problem := self._check(data):
+                raise ValueError(problem)
             return data
         try:
             return self._adapter.validate_json(text)
@@ -42,12 +43,13 @@ class Output:
 
 
 @lru_cache(maxsize=256)
-def _read(wanted: Any) -> tuple[TypeAdapter[Any], dict[str, Any]]:
+def _read(wanted: Any, spelling: str) -> tuple[TypeAdapter[Any], dict[str, Any]]:
+    """`spelling` keys the cache, since `A | B` equals `B | A` but validates in another order."""
     try:
         adapter = TypeAdapter[Any](wanted)
         return adapter, json_schema(adapter)
     except (PydanticUserError, NameError, SyntaxError, TypeError) as error:
-        reason = str(error).partition(". ")[0]
+        reason = str(error).partition("\n")[0].partition(". ")[0]
         raise ConfigError(
             f"output= takes a type that pydantic can validate, or a JSON Schema: {reason}"
         ) from error
@@ -56,7 +58,7 @@ def _read(wanted: Any) -> tuple[TypeAdapter[Any], dict[str, Any]]:
 def _unfenced(text: str) -> str:
     """Drops the opening of a Markdown code block."""
     text = text.lstrip()
-    return text[3:].removeprefix("json") if text.startswith("```") else text
+    return text[7 if text[3:7].lower() == "json" else 3 :] if text.startswith("```") else text
 
 
 class PartialJson:

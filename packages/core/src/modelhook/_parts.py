@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Mapping, MappingView, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 from urllib.parse import urlsplit
 
-from pydantic_core import to_json, to_jsonable_python
+from pydantic_core import from_json, to_json
 
 from ._errors import InputError
 from ._mime import guess_mime_type
@@ -66,31 +67,39 @@ class Media(_Part):
         if self.url is not None and not self.url.lower().startswith(("https://", "http://", "gs://")):
             raise InputError("A media URL starts with https://, http:// or gs://. For a file, use from_path.")
         if self.data is not None:
-            if not isinstance(self.data, bytes):
-                raise InputError(f"Media data must be bytes, not {type(self.data).__name__}.")
-            _check_size(len(self.data), self.name or "The attachment")
+            _check_data(self.data, self.name)
 
     @classmethod
     def from_bytes(cls, data: bytes, mime_type: str | None = None, *, name: str | None = None) -> Media:
         """Media from memory. Without `mime_type`, the content and the name decide it."""
-        _check_size(len(data), name or "The attachment")
+        _check_data(data, name)
         return cls(mime_type or guess_mime_type(name, data), data, name=name)
 
     @classmethod
     def from_path(cls, path: str | os.PathLike[str], mime_type: str | None = None) -> Media:
         """Media read from a file, now."""
-        file = Path(path).expanduser()
         try:
+            file = Path(path).expanduser()
             if file.is_file():
                 _check_size(file.stat().st_size, str(file))
             return cls.from_bytes(file.read_bytes(), mime_type, name=file.name)
-        except OSError as error:
-            raise InputError(f"Cannot read {file}: {error.strerror}.") from error
+        except (OSError, TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
 
     @classmethod
     def from_url(cls, url: str, mime_type: str | None = None) -> Media:
         """Media that the provider fetches. Its type is "" where the URL does not show it."""
-        return cls(mime_type or guess_mime_type(urlsplit(url).path), url=url)
+        try:
+            path = urlsplit(url).path
+        except ValueError as error:
+            raise InputError(f"The media URL is not valid: {error}.") from None
+        return cls(mime_type or guess_mime_type(path), url=url)
+
+
+def _check_data(data: object, name: str | None) -> None:
+    if not isinstance(data, bytes):
+        raise InputError(f"Media data must be bytes, not {type(data).__name__}.")
+    _check_size(len(data), name or "The attachment")
 
 
 def _check_size(size: int, name: str) -> None:
@@ -107,14 +116,26 @@ class ToolCall(_Part):
     name: str
     arguments: dict[str, Any] = field(default_factory=dict)
     id: str = ""
+    confirm: bool = field(default=False, kw_only=True)
+    """The provider asks that a person approve this call, so it runs only once approved."""
 
     def result(self, content: Any = None, *media: Media, is_error: bool = False) -> ToolResult:
         """The answer to this call, to send in `Message.tool`."""
-        try:
-            content = to_jsonable_python(content, inf_nan_mode="strings")
+        try:  # through JSON text, so that whatever is kept can be both sent and saved
+            content = from_json(to_json(content, inf_nan_mode="strings", fallback=_as_data))
         except ValueError as error:
             raise InputError(f"The result of {self.name} is neither JSON data nor Media: {error}") from error
         return ToolResult(self.name, content, self.id, media, is_error)
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence | MappingView):
+        return list(cast(Iterable[Any], value))
+    if type(value).__module__ == "numpy":
+        return value.tolist()
+    raise ValueError(f"{type(value).__name__} has no JSON form")
 
 
 @dataclass(frozen=True, slots=True)

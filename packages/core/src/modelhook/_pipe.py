@@ -24,6 +24,7 @@ class Pipe(Generic[T]):
         self._wanted = asyncio.Event()
         self._ready = asyncio.Event()
         self._due = 0.0
+        self._closed = False
 
     def start(self, writer: Coroutine[Any, Any, Any]) -> None:
         self._task = asyncio.create_task(writer)
@@ -39,6 +40,8 @@ class Pipe(Generic[T]):
 
     async def drained(self) -> None:
         """Waits until the reader has taken every item and asks for more."""
+        if self._closed:  # the writer's cancellation was swallowed on its way
+            raise asyncio.CancelledError
         handing_over = bool(self.items)
         await self._wanted.wait()
         self._due = time.monotonic() + _HAND_OVER_SECONDS if handing_over else 0
@@ -56,6 +59,7 @@ class Pipe(Generic[T]):
 
     async def close(self) -> None:
         """Stops the writer, and waits until it has cleaned up."""
+        self._closed = True
         self.items.clear()
         if self._task is not None:
             if self._task.cancel():

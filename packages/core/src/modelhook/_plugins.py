@@ -1,5 +1,6 @@
 """Finds plugins by entry point, and loads each by itself."""
 
+import inspect
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
@@ -47,9 +48,8 @@ def hooks_of(prefix: str, plugin: object) -> pluggy.HookRelay:
     try:
         manager.register(plugin, prefix)
     except pluggy.PluginValidationError as error:
-        reason = " ".join(str(error).split())
         raise PluginError(
-            f"The plugin {prefix!r} does not fit this release of modelhook: {reason}"
+            f"The plugin {prefix!r} does not fit this release of modelhook: {_misfit(plugin, specs) or error}"
         ) from error
     for name, caller in vars(manager.hook).items():
         if name not in specs and not all(each.optionalhook for each in caller.get_hookimpls()):
@@ -57,6 +57,15 @@ def hooks_of(prefix: str, plugin: object) -> pluggy.HookRelay:
                 f"The plugin {prefix!r} has an unknown hook {name!r}.{did_you_mean(name, specs)}"
             )
     for name in specs:
-        if callable(getattr(plugin, name, None)) and not manager.get_hookcallers(plugin):
+        if callable(getattr(plugin, name, None)) and not getattr(manager.hook, name).get_hookimpls():
             raise PluginError(f"The plugin {prefix!r} has {name} but no hook. Mark it @modelhook.hookimpl.")
     return manager.hook
+
+
+def _misfit(plugin: object, specs: list[str]) -> str | None:
+    for name in specs:
+        if callable(hook := getattr(plugin, name, None)):
+            known = inspect.signature(getattr(hookspecs, name)).parameters
+            if unknown := [each for each in inspect.signature(hook).parameters if each not in known]:
+                return f"{name} has no argument {unknown[0]!r}. It may take {' and '.join(known)}."
+    return None

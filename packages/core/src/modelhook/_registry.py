@@ -88,19 +88,14 @@ class Registry:
             options.get("embedder"),
             options.get("live"),
         )
-        self._models[provider, name] = model
-        if _running_plugin.get() is None:
-            self._own_models[provider, name] = model
-        return model
+        return _define(self._models, self._own_models, (provider, name), model)
 
     def define_tool(self, provider: str, tool: AnyTool | Callable[..., Any], name: str | None = None) -> None:
         """Defines "provider/name". The name defaults to the tool's own."""
         tool = as_tool(tool)
         name = name or getattr(tool, "name", None) or ""
         _check_name(provider, name)
-        self._tools[provider, name] = tool
-        if _running_plugin.get() is None:
-            self._own_tools[provider, name] = tool
+        _define(self._tools, self._own_tools, (provider, name), tool)
 
     def lookup_model(self, provider: str, name: str) -> Model:
         """The model "provider/name", from its plugin if it is not defined yet."""
@@ -176,13 +171,10 @@ class Registry:
                 self._run_hook(prefix, hooks.register_models)
                 self._run_hook(prefix, hooks.register_tools)
             except BaseException:  # a plugin that fails leaves nothing behind
-                for table in self._models, self._tools:
-                    for key in [key for key in table if key[0] == prefix]:
+                for table, own in (self._models, self._own_models), (self._tools, self._own_tools):
+                    for key in [key for key in list(table) if key[0] == prefix and key not in own]:
                         del table[key]
                 raise
-            finally:  # the program's own definitions stand
-                self._models.update(self._own_models)
-                self._tools.update(self._own_tools)
             self._hooks[prefix] = hooks
 
     def call_hook(self, prefix: str, hook: str, **arguments: Any) -> Any:
@@ -248,6 +240,14 @@ class Registry:
         )
 
 
+def _define(table: dict[Any, S], own: dict[Any, S], key: tuple[str, str], value: S) -> S:
+    """The program's own definition stands, whenever a plugin loads."""
+    if _running_plugin.get() is None:
+        own[key] = value
+    table[key] = own.get(key, value)
+    return table[key]
+
+
 def _check_name(provider: str, name: str) -> None:
     if not provider or "/" in provider or not name:
         raise ConfigError(f"Cannot define {provider!r}, {name!r}: give a prefix without a slash, and a name.")
@@ -296,6 +296,8 @@ def lookup_model(provider: str, name: str, *, registry: Registry | None = None) 
 
 
 def as_model(model: str | Model, registry: Registry | None) -> Model:
+    if registry is not None and not isinstance(registry, Registry):
+        raise ConfigError(f"registry= takes a modelhook.Registry, not {type(registry).__name__}.")
     if isinstance(model, Model):
         return model
     if not isinstance(model, str) or "/" not in model:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from . import _history, _tracing
 from ._chain import Chain
-from ._config import GenerationConfig, as_config, check_count
+from ._config import GenerationConfig, as_config, check_count, refuse_arguments
 from ._deadline import Deadline
-from ._errors import InputError, ModelhookError, OutputError, TurnLimitError
+from ._errors import InputError, MalformedReplyError, ModelhookError, OutputError, TurnLimitError
 from ._events import Adjustment, Event, Usage
+from ._job import Outcomes
 from ._messages import Message, Prompt
 from ._model import Middleware, Model, Request
 from ._output import Output, PartialJson
@@ -19,7 +20,7 @@ from ._parts import Citation, Part, Text, ToolCall
 from ._pipe import Pipe
 from ._registry import Registry, as_model
 from ._reply import Chunk, Reply
-from ._toolbox import Approve, Outcomes, Toolbox, ToolLike
+from ._toolbox import Approve, Toolbox, ToolLike, read_tools
 from ._turn import Served, Turn
 
 
@@ -45,20 +46,24 @@ class Run:
         timeout: float | None = None,
         middleware: Iterable[Middleware] = (),
         registry: Registry | None = None,
+        **unknown: Any,
     ) -> None:
         check_count("max_turns", max_turns, 1)
         check_count("output_retries", output_retries, 0)
         self._model = as_model(model, registry)
+        if unknown:
+            refuse_arguments(unknown, inspect.signature(Run).parameters, self._model.config_type)
         self._registry = registry or self._model.registry
         self._config = as_config(self._model.config_type, config, self._model.id)
         self._output = None if output is None else Output(output)
-        self._tools = tools
+        self._tools = read_tools(tools)
         self._toolbox = Toolbox(approve, context)
         self._tool_choice = tool_choice
         self._run_tools = run_tools
         self._max_turns = max_turns
         self._output_retries = output_retries
-        self._deadline = Deadline(timeout)
+        self.deadline = Deadline(timeout)
+        self._subject = f"The call to {self._model.id}"
         self._chain = Chain(middleware)
         self._adjustments: list[Adjustment] = []
         self.messages = _history.conversation(system, messages, prompt, self._adjustments)
@@ -67,7 +72,6 @@ class Run:
         self.on_change: Callable[[list[Message]], None] | None = None
         self.progressed = False
         """Whether a model turn or a tool result has been added to `messages`."""
-        self._first_new = len(self.messages)
         self._parts: list[Part] = []
         self._usage = Usage()
         self._turns = 0
@@ -76,13 +80,20 @@ class Run:
     async def finish(self) -> Reply[Any]:
         try:
             with _tracing.run_span(self._model, bool(self._tools)):
-                return await self._deadline.enforce(self._loop(), f"The call to {self._model.id}")
+                return await self.deadline.enforce(self._loop(), self._subject)
         except ModelhookError as error:
-            error.messages = list(self.messages)
-            error.usage = self._usage
-            arrived = self._turn.message() if self._turn else None
-            error.partial = arrived if arrived and arrived.parts else None
+            self._describe(error)
             raise
+        except Exception as cause:  # from the program's own middleware, validator or callback
+            stopped = ModelhookError(f"{self._subject} was stopped by {type(cause).__name__}: {cause}")
+            self._describe(stopped)
+            raise stopped from cause
+
+    def _describe(self, error: ModelhookError) -> None:
+        error.messages = list(self.messages)
+        error.usage = self._usage
+        arrived = self._turn.message() if self._turn else None
+        error.partial = arrived if arrived and arrived.parts else None
 
     async def _loop(self) -> Reply[Any]:
         toolbox = self._toolbox
@@ -100,7 +111,7 @@ class Run:
             self._tool_choice,
             self._output.schema if self._output else None,
             self.pipe is not None,
-            self._deadline.at,
+            self.deadline.at,
         )
         if calls := _history.open_calls(self.messages):
             self._check_resumable(calls)
@@ -112,6 +123,8 @@ class Run:
         while True:
             turn = await self._ask(request, restart)
             message, ending = turn.message(), turn.finish
+            if not message.parts:
+                raise MalformedReplyError("Middleware gave an empty reply. Yield the events of call_next.")
             restart = False
             value = None
             if calls := message.tool_calls:
@@ -136,7 +149,7 @@ class Run:
                 )
             elif isinstance(ending, Served) and ending.unformatted:
                 self._keep(message)
-                self.messages.append(Message.user("Give that answer as JSON."))
+                self.messages.append(_history.ASK_FOR_JSON)
                 request = request.replace(
                     messages=tuple(self.messages), tools=(), server_tools=(), tool_choice="auto"
                 )
@@ -148,7 +161,7 @@ class Run:
                     rejections += 1
                     if rejections > self._output_retries:
                         raise OutputError(
-                            f"{self._model.id} gave no valid output in {rejections} attempts: {problem}"
+                            f"{self._model.id} gave no valid output (attempts: {rejections}): {problem}"
                         ) from None
                     request = request.replace(messages=self._asking_again(turn, problem))
                     restart = True
@@ -175,6 +188,7 @@ class Run:
 
     async def _ask(self, request: Request, restart: bool) -> Turn:
         """One model turn."""
+        self.deadline.check(self._subject)
         self._turns += 1
         turn = self._turn = Turn()
         pipe = self.pipe
@@ -213,7 +227,7 @@ class Run:
     def _report(self, unfinished: Outcomes | None = None) -> None:
         if self.on_change is not None:
             so_far = list(self.messages)
-            if unfinished is not None:
+            if unfinished is not None and unfinished.results:
                 _history.add_results(so_far, unfinished.message())
             self.on_change(so_far)
 
@@ -224,13 +238,14 @@ class Run:
         try:
             await self._toolbox.run(calls, tuple(self.messages), outcomes)
         finally:
-            if results := [outcomes.results[call.id] for call in calls if call.id in outcomes.results]:
-                _history.add_results(self.messages, outcomes.message())
+            answer = outcomes.message()  # read once, since a tool's thread may still be running
+            if results := {result.id: result for result in answer.tool_results}:
+                _history.add_results(self.messages, answer)
                 self.progressed = True
-                shown = [self._toolbox.shown(result) for result in results]
+                shown = [self._toolbox.shown(results[call.id]) for call in calls if call.id in results]
                 self._parts += shown
                 if self.pipe:
-                    for part in [*shown, *outcomes.citations]:
+                    for part in [*shown, *answer.citations]:
                         self.pipe.put(Chunk(turn=max(self._turns, 1), part=part))
             self._report()
         if self.pipe:
@@ -246,24 +261,10 @@ class Run:
             usage=self._usage,
             model=(ending.model if isinstance(ending, Served) and ending.model else self._model).id,
             tool_calls=calls,
-            citations=self._citations(message),
+            citations=_history.citations(self.messages, message),
             adjustments=list(dict.fromkeys(self._adjustments)),
             media=message.media,
             raw_finish_reason=ending.raw,
             parts=self._parts,
             messages=list(self.messages),
         )
-
-    def _citations(self, last: Message) -> list[Citation]:
-        """The last turn's citations, then the other sources found since the prompt, without spans."""
-        start = self._first_new
-        while start and self.messages[start - 1].role != "user":  # a resumed run keeps what it had found
-            start -= 1
-        earlier = [
-            each for message in self.messages[start:] if message is not last for each in message.citations
-        ]
-        if not earlier:
-            return list(last.citations)
-        cited = {replace(each, start=None, end=None) for each in last.citations}
-        sources = dict.fromkeys(replace(each, start=None, end=None) for each in earlier)
-        return [*last.citations, *(source for source in sources if source not in cited)]

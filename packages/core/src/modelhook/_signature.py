@@ -1,7 +1,9 @@
 """Reads a tool's name, description and schema from a function, and validates the arguments of a call."""
 
+import copy
 import functools
 import inspect
+import re
 import typing
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +15,7 @@ from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, Validati
 from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
+from ._callables import bound_names, docstring_of, layers, name_of, open_signature
 from ._errors import ConfigError, ToolError
 from ._tools import ServerTool, Tool, ToolContext, Toolset, options_of
 from ._validation import describe, json_schema, schema_checker
@@ -26,8 +29,7 @@ class _Signature:
     description: str
     schema: dict[str, Any]
     adapter: TypeAdapter[Any]
-    parameters: dict[str, inspect.Parameter]  # by their field in the adapter's model
-    context_names: tuple[str, ...]
+    parameters: list[tuple[str | None, inspect.Parameter]]  # with their field, or None for the context
 
 
 # A bound method is a new object each time, so it is cached under its function, in a table of its own.
@@ -54,33 +56,45 @@ def bind(tool: Tool, context: ToolContext) -> Callable[[], Any]:
     assert tool.function is not None
     arguments = context.call.arguments
     try:
-        if tool.typed:
-            return _bind_typed(tool.function, context)
-        schema_checker(tool.parameters, f"the tool {tool.name}")(arguments)
-        signature = inspect.signature(tool.function)
-        hidden = {
-            name: context for name, each in signature.parameters.items() if _is_context(each.annotation)
-        }
-        keywords = {**arguments, **hidden}
-        signature.bind(**keywords)
-        return functools.partial(tool.function, **keywords)
-    except (ValueError, TypeError) as error:
-        problem = describe(error) if isinstance(error, ValidationError) else error
+        if fixed := bound_names(tool.function) & arguments.keys():
+            raise _Invalid(f"there is no parameter {min(fixed)}")
+        # Pydantic reads "false" as False, so a call that is judged before it runs must have the exact types.
+        if (tool.confirm or context.call.confirm or not tool.typed) and (
+            problem := schema_checker(tool.parameters, f"the tool {tool.name}")(arguments)
+        ):
+            raise _Invalid(problem)
+        return (_bind_typed if tool.typed else _bind_keywords)(tool.function, context)
+    except (_Invalid, ValidationError) as error:
+        problem = describe(error) if isinstance(error, ValidationError) else str(error)
         raise ToolError(f"Invalid arguments for {tool.name}: {problem}") from None
+
+
+class _Invalid(Exception):
+    """The model's fault. An exception from the program's own validator is not."""
+
+
+def _bind_keywords(function: Callable[..., Any], context: ToolContext) -> Callable[[], Any]:
+    signature = open_signature(function)
+    keywords = copy.deepcopy(context.call.arguments)  # the history keeps what the model wrote
+    keywords |= {name: context for name, each in signature.parameters.items() if _is_context(each.annotation)}
+    try:
+        signature.bind(**keywords)
+    except TypeError as error:
+        raise _Invalid(error) from None
+    return functools.partial(function, **keywords)
 
 
 def _bind_typed(function: Callable[..., Any], context: ToolContext) -> Callable[[], Any]:
     read = _signature(function)
     values = read.adapter.validate_json(to_json(context.call.arguments))  # JSON rules, so strict types pass
     positional = []
-    keywords = {**(values.model_extra or {}), **dict.fromkeys(read.context_names, context)}
-    for field, parameter in read.parameters.items():
+    keywords = dict(values.model_extra or {})
+    for field, parameter in read.parameters:
+        value = context if field is None else getattr(values, field)
         if parameter.kind is parameter.POSITIONAL_ONLY:
-            positional.append(getattr(values, field))
-        elif field in values.model_fields_set or _default_is_pydantic(parameter):
-            keywords[parameter.name] = getattr(values, field)
-    if isinstance(function, functools.partial):
-        keywords.update(function.keywords)  # the model cannot override what the caller bound
+            positional.append(value)
+        elif field is None or field in values.model_fields_set or _default_is_pydantic(parameter):
+            keywords[parameter.name] = value
     return functools.partial(function, *positional, **keywords)
 
 
@@ -89,11 +103,13 @@ def _default_is_pydantic(parameter: inspect.Parameter) -> bool:
 
 
 def _is_context(annotation: Any) -> bool:
-    if isinstance(annotation, str):
-        return "ToolContext" in annotation
-    if annotation is ToolContext or typing.get_origin(annotation) is ToolContext:
-        return True
-    return any(map(_is_context, (each for each in typing.get_args(annotation) if not isinstance(each, str))))
+    if isinstance(annotation, str):  # it could not be resolved
+        return re.search(r"\bToolContext\b", annotation) is not None
+    annotation = getattr(annotation, "__value__", annotation)  # a `type` statement
+    return any(
+        (typing.get_origin(each) or each) is ToolContext
+        for each in (annotation, *typing.get_args(annotation))
+    )
 
 
 def _signature(function: Callable[..., Any]) -> _Signature:
@@ -107,41 +123,38 @@ def _signature(function: Callable[..., Any]) -> _Signature:
 
 
 def _read(function: Callable[..., Any]) -> _Signature:
-    import docstring_parser
+    from . import _docstring
 
-    source, bound = inspect.unwrap(function), set[str]()
-    while isinstance(source, functools.partial):
-        bound |= source.keywords.keys()
-        source = inspect.unwrap(source.func)
-    name = getattr(source, "__name__", type(source).__name__)
+    name = name_of(function)
+    *_, source = layers(function)
     if inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source):
         raise ConfigError(f"The tool {name} is a generator. Return its result instead.")
-    doc = docstring_parser.parse(inspect.getdoc(source) or "")
-    notes = {each.arg_name: each.description for each in doc.params}
-    try:
-        signature = inspect.signature(function)
-    except ValueError as error:
-        raise ConfigError(f"Cannot read the signature of the tool {name}. Wrap it in a function.") from error
+    description, notes = _docstring.read(docstring_of(function))
 
     fields: dict[str, Any] = {}
-    parameters = {}
-    context_names = []
+    parameters: list[tuple[str | None, inspect.Parameter]] = []
     config = ConfigDict(extra="forbid")
-    for parameter in signature.parameters.values():
-        if parameter.name in bound:
-            continue
-        if _is_context(parameter.annotation):
-            context_names.append(parameter.name)
+    for parameter in open_signature(function).parameters.values():
+        hint = Any if parameter.annotation is parameter.empty else parameter.annotation
+        if _is_context(hint):
+            parameters.append((None, parameter))
         elif parameter.kind is parameter.VAR_POSITIONAL:
             raise ConfigError(f"The tool {name} takes *{parameter.name}, which has no schema. Take a list.")
         elif parameter.kind is parameter.VAR_KEYWORD:
             config["extra"] = "allow"
+        elif isinstance(hint, str):
+            raise ConfigError(
+                f"Cannot resolve {hint!r}, the type of {parameter.name} in the tool {name}. "
+                "Define or import that type at the top level of its module."
+            )
         else:
+            if texts := [each for each in getattr(hint, "__metadata__", ()) if isinstance(each, str)]:
+                notes[parameter.name] = texts[0]
             # Fields are numbered, since a parameter may have a name that pydantic reserves.
             field = f"field{len(fields)}"
-            hint = Annotated[_resolved(parameter, source, name), Field(alias=parameter.name)]  # type: ignore[valid-type]
-            fields[field] = (hint, ... if parameter.default is parameter.empty else parameter.default)
-            parameters[field] = parameter
+            default = ... if parameter.default is parameter.empty else parameter.default
+            fields[field] = (Annotated[hint, Field(alias=parameter.name)], default)
+            parameters.append((field, parameter))
     try:
         adapter = TypeAdapter[Any](create_model("Arguments", __config__=config, **fields))
         schema = json_schema(adapter)
@@ -153,23 +166,6 @@ def _read(function: Callable[..., Any]) -> _Signature:
         ) from error
     del schema["title"]
     for key, each in schema["properties"].items():
-        if notes.get(key):
+        if key in notes:
             each.setdefault("description", notes[key])
-    description = (doc.description or "").strip()
-    return _Signature(name, description, schema, adapter, parameters, tuple(context_names))
-
-
-def _resolved(parameter: inspect.Parameter, source: Any, name: str) -> Any:
-    """A parameter's type. Each is resolved alone, so that a return type known only to mypy does no harm."""
-    if parameter.annotation is parameter.empty:
-        return Any
-    module = inspect.getmodule(source)
-    scope = getattr(source, "__globals__", vars(module) if module else {})
-    holder = type("Holder", (), {"__annotations__": {"hint": parameter.annotation}})
-    try:
-        return typing.get_type_hints(holder, scope, {}, include_extras=True)["hint"]
-    except NameError as error:
-        raise ConfigError(
-            f"Cannot resolve the type of {parameter.name} in the tool {name}: {error}. "
-            "Define or import that type at the top level of its module."
-        ) from error
+    return _Signature(name, description, schema, adapter, parameters)

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from ._errors import InputError
+from ._history import listed
 from ._messages import Message
 from ._parts import (
     Citation,
@@ -24,6 +25,8 @@ from ._parts import (
     ToolResult,
 )
 from ._validation import describe
+
+__all__ = ["dump_messages", "load_messages"]
 
 FORMAT = "modelhook.messages"
 VERSION = 1
@@ -45,14 +48,21 @@ _FIELDS = {cls: fields(cls) for cls in (*_KINDS, Message, Citation, ProviderData
 
 def dump_messages(messages: Iterable[Message]) -> str:
     """The conversation as JSON text. It is ASCII, so no file encoding can damage it."""
+    saved = listed(messages)
+    if not all(
+        isinstance(each, Message) and all(type(part) in _KINDS for part in each.parts) for each in saved
+    ):
+        raise InputError("Only Message objects made of parts can be saved, such as reply.messages.")
     try:
-        return json.dumps({"format": FORMAT, "version": VERSION, "messages": list(messages)}, default=_encode)
+        return json.dumps({"format": FORMAT, "version": VERSION, "messages": saved}, default=_encode)
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"Cannot save this conversation: {error}") from error
 
 
 def load_messages(text: str | bytes) -> list[Message]:
     """The conversation that `dump_messages` wrote. Loading runs no code and reads no file."""
+    if not isinstance(text, str | bytes):
+        raise InputError(f"load_messages takes the saved text, not {type(text).__name__}.")
     if len(text) > MAX_CHARACTERS:
         raise InputError("The saved conversation is larger than the limit of 4 GiB.")
     try:

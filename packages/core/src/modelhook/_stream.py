@@ -39,6 +39,10 @@ class _Stream(Generic[T]):
             raise InputError("A stream can be opened once.")
         self._started = self._open = True
 
+    def _check_unclosed(self) -> None:
+        if self._started and not self._open and self._reply is None:
+            raise InputError("The stream was closed before its end. Read it inside one `with` block.")
+
     async def _start(self) -> None:
         async def write() -> None:
             try:
@@ -65,6 +69,7 @@ class AsyncStream(_Stream[T]):
         await self._pipe.close()
 
     async def __aiter__(self) -> AsyncIterator[Chunk]:
+        self._check_unclosed()
         if not self._started:
             async with self:
                 async for chunk in self:
@@ -85,12 +90,10 @@ class Stream(_Stream[T]):
 
     def __exit__(self, *_: object) -> None:
         self._open = False
-        try:
-            self._driver.run(self._pipe.close())
-        finally:
-            self._driver.give_back()
+        self._driver.give_back(self._pipe.close())
 
     def __iter__(self) -> Iterator[Chunk]:
+        self._check_unclosed()
         if not self._started:
             with self:
                 yield from self

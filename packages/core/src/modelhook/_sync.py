@@ -10,6 +10,7 @@ import selectors
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ class Driver:
         self.loop = asyncio.SelectorEventLoop(poll()) if poll else asyncio.new_event_loop()
         self.jobs: deque[tuple[Callable[[], Any], asyncio.Future[Any]]] = deque()
         self._helper = ThreadPoolExecutor(1, "modelhook-loop")
+        self._interrupted = False
         _drivers[self.loop] = self
 
     @staticmethod
@@ -41,16 +43,23 @@ class Driver:
         except IndexError:
             return Driver()
 
-    def give_back(self) -> None:
-        if self.loop not in _drivers:  # borrowed before a fork
-            return
-        if len(_idle) < _MOST_IDLE_DRIVERS:
-            _idle.append(self)
-        else:
-            self.close()
+    def give_back(self, clean_up: Coroutine[Any, Any, None] | None = None) -> None:
+        """Ctrl-C can strike inside asyncio and leave a task that never wakes, so that loop is not reused."""
+        try:
+            if clean_up is not None:
+                with suppress(TimeoutError):
+                    self.run(asyncio.wait_for(clean_up, _CLEAN_UP_SECONDS if self._interrupted else None))
+        finally:
+            if self.loop not in _drivers:
+                pass  # borrowed before a fork
+            elif self._interrupted or len(_idle) >= _MOST_IDLE_DRIVERS:
+                self.close()
+            else:
+                _idle.append(self)
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Runs `work` to its end, and between loop steps the blocking jobs that it asks for."""
+        before, self._interrupted = self._interrupted, True  # until the work has ended
         task = self.loop.create_task(work)
         task.add_done_callback(self._stop)
         try:
@@ -68,6 +77,7 @@ class Driver:
             if task.done() and not task.cancelled():
                 task.exception()
             raise
+        self._interrupted = before
         return task.result()
 
     def close(self) -> None:
@@ -75,9 +85,10 @@ class Driver:
             if others := asyncio.all_tasks() - {asyncio.current_task()}:
                 for task in others:
                     task.cancel()
-                await asyncio.wait(others, timeout=_CLEAN_UP_SECONDS)
+                await asyncio.wait(others, timeout=1)
             await self.loop.shutdown_asyncgens()
 
+        self.jobs.clear()
         self.run(shut_down())
         self.loop.close()
         self._helper.shutdown()
@@ -151,11 +162,18 @@ async def run_blocking(function: Callable[[], T]) -> T:
     """Runs blocking code on the sync caller's thread or, for an async caller, on a worker thread."""
     loop = asyncio.get_running_loop()
     context = contextvars.copy_context()
+
+    def job() -> T:
+        try:
+            return context.run(function)
+        except StopIteration as error:  # a future cannot hold it, and would never finish
+            raise RuntimeError("StopIteration was raised") from error
+
     driver = _drivers.get(loop)
     if driver is None:
-        return await loop.run_in_executor(_threads, context.run, function)
+        return await loop.run_in_executor(_threads, job)
     future: asyncio.Future[T] = loop.create_future()
-    driver.jobs.append((lambda: context.run(function), future))
+    driver.jobs.append((job, future))
     loop.stop()
     result = await future
     await asyncio.sleep(0)  # a deadline that passed meanwhile takes effect here

@@ -5,34 +5,28 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any
 
-from . import _tracing
-from ._errors import ApprovalRequired, ConfigError, InputError, ToolError, ToolFailed, UnsupportedError
+from ._callables import is_async
+from ._config import as_list
+from ._errors import ApprovalRequired, ConfigError, ModelhookError, ToolError, UnsupportedError
+from ._job import Job, Outcomes, failed
 from ._messages import Message
 from ._model import Model
 from ._names import did_you_mean
-from ._parts import Citation, Media, Part, ServerToolCall, ServerToolResult, ToolCall, ToolResult
+from ._parts import Part, ServerToolCall, ServerToolResult, ToolCall, ToolResult
 from ._registry import Registry
 from ._signature import as_tool, bind
 from ._sync import run_blocking
-from ._tools import ServerTool, Tool, ToolContext, ToolOutput, Toolset, is_async
+from ._tools import ServerTool, Tool, ToolContext, Toolset
 
 ToolLike = Callable[..., Any] | Tool | ServerTool | Toolset | str
 Approve = Callable[[ToolCall], bool | Awaitable[bool]]
 
 
-@dataclass
-class Outcomes:
-    """Results by call id, filled in as tools finish so that an error or a cancellation loses none."""
-
-    results: dict[str, ToolResult] = field(default_factory=dict)
-    citations: list[Citation] = field(default_factory=list)
-    on_result: Callable[[Outcomes], None] | None = None
-
-    def message(self) -> Message:
-        return Message("tool", tuple(self.results.values()), tuple(self.citations))
+def read_tools(items: Iterable[ToolLike] | None) -> list[ToolLike]:
+    """`tools=` with each function read, while the types local to its caller can still be found."""
+    return [item if isinstance(item, str) else as_tool(item) for item in as_list("tools", items)]
 
 
 class Toolbox:
@@ -47,9 +41,7 @@ class Toolbox:
         self._context = context
 
     async def add(self, items: Iterable[ToolLike], model: Model, registry: Registry) -> None:
-        if isinstance(items, str) or not isinstance(items, Iterable):
-            raise ConfigError("tools= takes a list.")
-        for item in items:
+        for item in as_list("tools", items):
             found = registry.lookup_tool(item, model) if isinstance(item, str) else as_tool(item)
             if isinstance(found, ServerTool):
                 self._add_server_tool(found)
@@ -112,15 +104,13 @@ class Toolbox:
                     except ToolError as error:
                         outcomes.results[call.id] = call.result(str(error), is_error=True)
                         continue
-                    if job.tool.confirm(call) if callable(job.tool.confirm) else job.tool.confirm:
+                    if await _needs_approval(job.tool, call):
                         if self._approve is None:
                             waiting.append(call)
                             held_up = held_up or job.tool.sequential
                             continue
                         job.approved = await ask_approval(self._approve, call)
-                    if job.approved is False:
-                        job.finish(ToolOutput("The user declined this call.", is_error=True))
-                    elif len(calls) > 1 and not job.tool.sequential and is_async(job.tool.function):
+                    if len(calls) > 1 and not job.tool.sequential and is_async(job.tool.function):
                         tasks.append(asyncio.create_task(job.run()))
                     else:
                         await job.run()
@@ -142,11 +132,21 @@ class Toolbox:
                 calls=waiting,
             )
 
-    def _prepare(self, tool: Tool | None, call: ToolCall, messages: Sequence[Message], out: Outcomes) -> _Job:
+    def _prepare(self, tool: Tool | None, call: ToolCall, messages: Sequence[Message], out: Outcomes) -> Job:
         if tool is None:
             raise ToolError(f"There is no tool {call.name!r}. The tools are: {', '.join(self.by_name)}.")
-        function = bind(tool, ToolContext(self._context, call, messages, out.results))
-        return _Job(tool, call, function, out, once=tool is self._client_tool)
+        try:
+            function = bind(tool, ToolContext(self._context, call, messages, out.results))
+        except ModelhookError:
+            raise
+        except Exception as error:  # from a validator of the program's own
+            raise failed(call, error) from error
+        return Job(tool, call, function, out, once=tool is self._client_tool)
+
+
+async def _needs_approval(tool: Tool, call: ToolCall) -> bool:
+    answer = call.confirm or (tool.confirm(call) if callable(tool.confirm) else tool.confirm)
+    return bool(await answer if inspect.isawaitable(answer) else answer)
 
 
 async def ask_approval(approve: Approve, call: ToolCall) -> bool:
@@ -155,81 +155,3 @@ async def ask_approval(approve: Approve, call: ToolCall) -> bool:
     if answer is not None and not isinstance(answer, bool):  # "no" is truthy
         raise ConfigError(f"approve= must return True or False, not {type(answer).__name__}.")
     return bool(answer)
-
-
-@dataclass
-class _Job:
-    """One call whose arguments are valid."""
-
-    tool: Tool
-    call: ToolCall
-    function: Callable[[], Any]
-    outcomes: Outcomes
-    once: bool
-    """It acts on the world step by step, so once begun it is never run again."""
-    approved: bool | None = None
-
-    async def run(self) -> None:
-        with _tracing.tool_span(self.call, self.outcomes.results):
-            pending = self._start() if is_async(self.tool.function) else await run_blocking(self._start)
-            if pending is not None:
-                if not (self.once or self.approved):  # a cancelled tool has stopped, so it may run again
-                    self.outcomes.results.pop(self.call.id)
-                try:
-                    value = await pending
-                except Exception as error:
-                    value = self._failure(error)
-                self.finish(value)
-
-    def _start(self) -> Awaitable[Any] | None:
-        # A thread cannot be stopped. If the run ends first, this result keeps the tool from running again.
-        self.finish(ToolOutput("The call was interrupted, and may have taken effect.", is_error=True))
-        try:
-            value = self.function()
-        except Exception as error:
-            value = self._failure(error)
-        if inspect.isawaitable(value):
-            return value
-        self.finish(value)
-        return None
-
-    def _failure(self, error: Exception) -> ToolOutput:
-        if isinstance(error, ToolError):
-            return ToolOutput(str(error), is_error=True)
-        if not self.once:
-            self.outcomes.results.pop(self.call.id, None)
-        raise ToolFailed(f"The tool {self.call.name} raised {error!r}", call=self.call) from error
-
-    def finish(self, value: Any) -> None:
-        output = _as_output(value)
-        try:
-            result = self.call.result(output.content, *output.media, is_error=output.is_error)
-        except InputError as error:
-            self.finish(ToolOutput("The tool ran, but its result could not be sent.", is_error=True))
-            raise ToolFailed(str(error), call=self.call) from error
-        if self.approved is not None:
-            result = replace(result, approved=self.approved)
-        self.outcomes.results[self.call.id] = result
-        self.outcomes.citations += output.citations
-        if self.outcomes.on_result is not None:
-            self.outcomes.on_result(self.outcomes)
-
-
-def _as_output(value: Any) -> ToolOutput:
-    """Separates media from the rest of what a tool returned."""
-    if isinstance(value, ToolOutput):
-        return value
-    media: list[Media] = []
-
-    def without_media(item: Any, depth: int) -> Any:
-        if isinstance(item, Media):
-            media.append(item)
-            return f"[attachment {len(media)}: {item.name or item.mime_type}]"
-        if depth and isinstance(item, list | tuple):
-            return [without_media(each, depth - 1) for each in item]
-        if depth and isinstance(item, dict):
-            return {key: without_media(each, depth - 1) for key, each in item.items()}
-        return item
-
-    content = without_media(value, 3)
-    return ToolOutput(content if media else value, media)

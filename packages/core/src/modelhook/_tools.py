@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +11,7 @@ from typing import Any, ClassVar, Generic, TypedDict, Unpack, cast, overload
 
 from typing_extensions import TypeVar
 
+from ._callables import is_async, layers
 from ._errors import ConfigError
 from ._messages import Message
 from ._parts import Citation, Media, ToolCall, ToolResult
@@ -20,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 V = TypeVar("V", default=Any, covariant=True)
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
-OPTIONS_ATTRIBUTE = "__modelhook_tool__"
+_OPTIONS = "__modelhook_tool__"
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,10 @@ class Tool:
             )
         if not isinstance(self.parameters, dict) or self.parameters.get("type", "object") != "object":
             raise ConfigError(f"The parameters of {self.name} must be a JSON Schema of type object.")
+        if self.function is not None and not callable(self.function):
+            raise ConfigError(f"The function of {self.name} cannot be called.")
+        if not self.confirm and (confirm := options_of(self.function).get("confirm")):
+            object.__setattr__(self, "confirm", confirm)
 
 
 class ServerTool:
@@ -116,6 +120,10 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         raise ConfigError(f"modelhook.tool has no option {min(unknown)!r}.")
     if function is None:
         return functools.partial(tool, **options)
+    if not callable(function) or isinstance(function, staticmethod):
+        raise ConfigError(
+            f"modelhook.tool takes a function, not {type(function).__name__}. Give its options by keyword."
+        )
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
@@ -124,17 +132,13 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         return await function(*args, **kwargs)
 
     wrapper = functools.wraps(function)(awaiting if is_async(function) else plain)
-    setattr(wrapper, OPTIONS_ATTRIBUTE, {**options_of(function), **options})
+    setattr(wrapper, _OPTIONS, options_of(function) | options)
     return wrapper
 
 
 def options_of(function: Any) -> ToolOptions:
-    """The options set by `tool`, also through a partial."""
-    inner = function.func if isinstance(function, functools.partial) else type(function).__call__
-    return cast(
-        ToolOptions, getattr(function, OPTIONS_ATTRIBUTE, None) or getattr(inner, OPTIONS_ATTRIBUTE, {})
-    )
-
-
-def is_async(function: Any) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+    """The options set by `tool`, however the function has been wrapped since."""
+    for layer in layers(function):
+        if isinstance(options := getattr(layer, _OPTIONS, None), dict):
+            return cast(ToolOptions, options)
+    return {}

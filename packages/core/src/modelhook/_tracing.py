@@ -111,6 +111,10 @@ async def trace_model(request: Request, call_next: Handler) -> AsyncGenerator[Ev
         finally:
             span.set_attribute("gen_ai.usage.input_tokens", turn.usage.input_tokens)
             span.set_attribute("gen_ai.usage.output_tokens", turn.usage.output_tokens)
+            if turn.usage.cached_tokens:
+                span.set_attribute("gen_ai.usage.cache_read.input_tokens", turn.usage.cached_tokens)
+            if turn.usage.thinking_tokens:
+                span.set_attribute("gen_ai.usage.reasoning.output_tokens", turn.usage.thinking_tokens)
         message = turn.message()
         reason = "tool_call" if message.tool_calls else turn.finish.reason
         span.set_attribute("gen_ai.response.finish_reasons", [reason])

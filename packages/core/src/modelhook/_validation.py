@@ -25,6 +25,8 @@ def _located(path: Any, message: str) -> str:
 
 
 class _WithoutFieldTitles(GenerateJsonSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False  # a title that repeats the field's name only costs tokens
 
@@ -37,8 +39,8 @@ def json_schema(adapter: TypeAdapter[Any]) -> dict[str, Any]:
     return schema
 
 
-def schema_checker(schema: Mapping[str, Any], owner: str) -> Callable[[Any], None]:
-    """A function that raises ValueError for data outside the schema."""
+def schema_checker(schema: Mapping[str, Any], owner: str) -> Callable[[Any], str]:
+    """A function that says how data departs from the schema, if it does."""
     try:
         text = json.dumps(dict(schema))
     except (TypeError, ValueError, RecursionError) as error:
@@ -47,12 +49,13 @@ def schema_checker(schema: Mapping[str, Any], owner: str) -> Callable[[Any], Non
 
 
 @lru_cache(maxsize=1024)
-def _checker(text: str, owner: str) -> Callable[[Any], None]:
+def _checker(text: str, owner: str) -> Callable[[Any], str]:
     import jsonschema
     import referencing.exceptions
 
     schema = json.loads(text)
-    cls = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+    draft = {"$schema": str(schema.get("$schema"))}
+    cls = jsonschema.validators.validator_for(draft, default=jsonschema.Draft202012Validator)
     try:
         cls.check_schema(schema)
     except jsonschema.SchemaError as error:
@@ -61,16 +64,20 @@ def _checker(text: str, owner: str) -> Callable[[Any], None]:
         ) from None
     except RecursionError:
         raise ConfigError(f"The JSON Schema of {owner} is nested too deeply.") from None
-    validator = cls(schema, registry=referencing.Registry())  # an empty registry fetches no remote $ref
+    if schema and not schema.keys() & {*cls.VALIDATORS, "$schema", "title"}:  # anything would pass it
+        raise ConfigError(
+            f'The JSON Schema of {owner} has no keyword. Write {{"type": "object", "properties": {{...}}}}.'
+        )
+    # An empty registry fetches no remote $ref.
+    validator = cls(schema, registry=referencing.Registry(), format_checker=cls.FORMAT_CHECKER)
 
-    def check(data: Any) -> None:
+    def check(data: Any) -> str:
         try:
             problems = list(islice(validator.iter_errors(data), _MOST_PROBLEMS))
         except referencing.exceptions.Unresolvable as error:
             raise ConfigError(f"The JSON Schema of {owner} refers to {error.ref}, which it lacks.") from None
-        except RecursionError:
-            raise ValueError("the data is nested too deeply") from None
-        if problems:
-            raise ValueError("; ".join(_located(each.path, each.message[-300:]) for each in problems))
+        except (RecursionError, OverflowError):
+            return "the data is nested too deeply, or holds too large a number"
+        return "; ".join(_located(each.path, each.message[-300:]) for each in problems)
 
     return check

@@ -1,9 +1,9 @@
 """Sends requests on the user's own httpx or httpx2 client, sync or async."""
 
-import asyncio
 import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing
 from typing import Any
 
 from .._errors import ConfigError, DeadlineError, ModelhookError, NetworkError
@@ -36,12 +36,17 @@ class Exchange:
             self._response = await client.send(request, stream=True, follow_redirects=False)
             self._chunks = self._response.aiter_bytes()
         else:
-            self._response = await asyncio.to_thread(
-                client.send, request, stream=True, follow_redirects=False
-            )
-            self._chunks = iterate_in_thread(self._response.iter_bytes())
+            self._chunks = iterate_in_thread(self._blocking(request))
+            await anext(self._chunks)
         self.status: int = self._response.status_code
         self.headers: Mapping[str, str] = self._response.headers
+
+    def _blocking(self, request: Any) -> Iterator[bytes]:
+        """Yields once when the headers have come. A response that comes after a cancellation is closed."""
+        self._response = self._client.send(request, stream=True, follow_redirects=False)
+        with closing(self._response):
+            yield b""
+            yield from self._response.iter_bytes()
 
     async def read(self) -> bytes:
         """The next bytes, or b"" at the end."""

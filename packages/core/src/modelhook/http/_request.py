@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic_core import from_json
@@ -21,6 +22,8 @@ from . import _httpx, _pool
 from ._body import Body
 from ._framing import EventSplitter, LineSplitter
 from ._status import status_error
+
+T = TypeVar("T")
 
 MAX_REPLY_BYTES = 256 * 1024**2
 _MAX_ERROR_BYTES = 256 * 1024
@@ -78,10 +81,7 @@ class Response:
 
     async def __aenter__(self) -> Response:
         exchange = self._exchange
-        try:
-            await exchange.send(*self._request)
-        except exchange.faults as fault:
-            raise exchange.translate(fault, self._origin) from None
+        await self._translated(exchange.send(*self._request))
         if 200 <= exchange.status < 300:
             return self
         try:
@@ -128,11 +128,15 @@ class Response:
         for text in splitter.flush():
             yield self._parse(text, last=True)
 
-    async def _read(self) -> bytes:
+    async def _translated(self, step: Awaitable[T]) -> T:
         try:
-            chunk = await self._exchange.read()
+            return await step
         except self._exchange.faults as fault:
-            raise self._exchange.translate(fault, self._origin) from None
+            error = self._exchange.translate(fault, self._origin)
+        raise error  # out here it has no `__context__`, which would hold the request's headers
+
+    async def _read(self) -> bytes:
+        chunk = await self._translated(self._exchange.read())
         self._size += len(chunk)
         if self._size > MAX_REPLY_BYTES:
             raise MalformedReplyError(
@@ -178,12 +182,17 @@ class Response:
 
     def _scrub(self, value: Any) -> Any:
         if isinstance(value, str):
-            return value.replace(self._secret, "[key]") if self._secret else value
+            return _key_pattern(self._secret).sub("[key]", value) if self._secret else value
         if isinstance(value, list | tuple):
             return type(value)(map(self._scrub, value))
         if isinstance(value, dict):
             return {self._scrub(key): self._scrub(item) for key, item in value.items()}
         return value
+
+
+def _key_pattern(secret: str) -> re.Pattern[str]:
+    """A stand-in for a key, such as "x", is only found as a whole word, so that errors stay readable."""
+    return re.compile(re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)")
 
 
 @lru_cache(maxsize=256)
