@@ -92,6 +92,7 @@ def provider():
 def short_waits(monkeypatch):
     monkeypatch.setattr(_turn, "ANSWER_SECONDS", 0.02)
     monkeypatch.setattr(_turn, "DOUBT_SECONDS", 0.02)
+    monkeypatch.setattr(_turn, "HEAD_START_SECONDS", 0)
 
 
 @pytest.fixture(autouse=True)
@@ -99,6 +100,7 @@ def _long_waits(monkeypatch):
     """A turn that is wrongly held open runs into the session's timeout."""
     monkeypatch.setattr(_turn, "ANSWER_SECONDS", 60)
     monkeypatch.setattr(_turn, "DOUBT_SECONDS", 60)
+    monkeypatch.setattr(_turn, "BRIEF_SECONDS", 60)
 
 
 async def read(live):
@@ -248,6 +250,30 @@ async def test_a_doubtful_end_ends_the_turn_if_nothing_follows(provider, short_w
         await provider.got()
         provider.say(*after, Finish())
         assert text(await read(live)) == "".join(after)
+
+
+@pytest.mark.parametrize("filler", [[], ["Wait. "]])
+async def test_only_a_model_that_talked_on_during_a_call_is_doubted_for_long(provider, monkeypatch, filler):
+    monkeypatch.setattr(_turn, "BRIEF_SECONDS", 0)
+    provider.schedule = "when_idle"
+    async with provider.live(tools=[double]) as live:
+        provider.say(doubling(), *filler)
+        await provider.got()
+        provider.say("So. ", Finish())
+        if filler:
+            asyncio.get_running_loop().call_later(0.1, provider.say, "Four.", Finish())
+        assert text(await read(live)) == ("Wait. So. Four." if filler else "So. ")
+
+
+async def test_a_result_that_crossed_its_cancellation_answers_the_repeated_call(provider):
+    gate = Gate()
+    gate.go.set()
+    async with provider.live(tools=[gate.wait]):
+        for id in "abc":
+            provider.say(ToolCall("wait", {}, id))
+            assert await provider.got() == ToolResult("wait", "done", id)
+            provider.say(LiveSignal("cancelled", id), INTERRUPTED, Finish())
+    assert gate.runs == 1
 
 
 async def test_a_silent_result_after_the_reply_ends_the_turn_without_a_second_answer(provider):

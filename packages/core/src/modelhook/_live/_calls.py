@@ -7,10 +7,11 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .._callables import is_async
 from .._errors import InputError
+from .._job import Outcomes
 from .._parts import Citation, Part, ToolCall, ToolResult
-from .._toolbox import Approve, Outcomes, Toolbox, ask_approval
-from .._tools import is_async
+from .._toolbox import Approve, Toolbox, ask_approval
 from ._transcript import Transcript
 
 _MOST_REMEMBERED = 64
@@ -22,6 +23,8 @@ class Job:
 
     call: ToolCall
     turn: int
+    asked_as: str
+    """The id under which the model asked last."""
     result: asyncio.Future[ToolResult] = field(default_factory=asyncio.Future)
     outcomes: Outcomes = field(default_factory=Outcomes)
     task: asyncio.Task[None] | None = None
@@ -63,10 +66,10 @@ class Calls:
             if (job.call.name, job.call.arguments) == (call.name, call.arguments) and (
                 job in self._cut_off or (job.call.id == call.id and (job.turn == turn or job.before_drop))
             ):
-                job.before_drop = False
+                job.before_drop, job.asked_as, job.turn = False, call.id, turn
                 self._cut_off = [each for each in self._cut_off if each is not job]
                 return job
-        self.unfinished.append(job := Job(call, turn))
+        self.unfinished.append(job := Job(call, turn, call.id))
         self._show(self.toolbox.shown(call))
         if self.toolbox.runs_here(call, self._run_tools):
             job.task = self._spawn(self._run(job))
@@ -77,6 +80,10 @@ class Calls:
             job.before_drop = True
             if job.turn == turn:
                 self._cut_off.append(job)
+
+    def note_missed(self, call_id: str) -> None:
+        """The model withdrew a call whose result was already on its way."""
+        self._cut_off += [job for job in self._finished if job.asked_as == call_id]
 
     def give(self, result: ToolResult) -> None:
         """Takes a result from the caller."""

@@ -61,6 +61,7 @@ class Dialogue:
 
     @property
     def quiet(self) -> bool:
+        """Whether nothing is under way that a change of connection would cut off."""
         return not (self.turn.open or self.transcript.heard)
 
     async def ask(self, prompt: Message) -> None:
@@ -116,7 +117,7 @@ class Dialogue:
         self.turn.release()
 
     def resumed(self) -> Iterator[Message | ToolResult]:
-        """A resumed model neither finishes its reply nor takes the results of earlier calls."""
+        """What a new connection must get first: it neither finishes a reply nor takes earlier results."""
         self.active_at = time.monotonic()
         self._reply_start = self._characters
         self.calls.note_drop(self.turn.number)
@@ -164,6 +165,8 @@ class Dialogue:
                 sending.cancel()
                 self.calls.cancel(job)
                 self._put(cancelled=call)
+            else:
+                self.calls.note_missed(signal.value)
             self.turn.cancelled(signal.value)
 
     def _spoke(self) -> None:
@@ -215,18 +218,21 @@ class Dialogue:
                 f"{self._name} was still calling tools after {self._rounds} turns. Raise max_turns."
             )
         self._spoke()
-        self.turn.pending.add(call.id)
+        self.turn.called(call.id)
         job = self.calls.job_for(call, self.turn.number)
         self._awaited[call.id] = call, job, self._spawn(self._answer(call, job))
 
     async def _answer(self, call: ToolCall, job: Job) -> None:
+        scheduling = self.link.connection.scheduling(call.name)
+        if scheduling in ("when_idle", "interrupt"):
+            await asyncio.sleep(_turn.HEAD_START_SECONDS)
         result = self._fitted(replace(await asyncio.shield(job.result), id=call.id))
         while not self.link.up.is_set():
             await self.link.up.wait()
         del self._awaited[call.id]
         self.active_at = time.monotonic()
         self._unanswered_calls.append(call)
-        self.turn.answered(call.id, self.link.connection.scheduling(call.name))
+        self.turn.answered(call.id, scheduling)
         await self.link.send(result)
 
     def _fitted(self, result: ToolResult) -> ToolResult:

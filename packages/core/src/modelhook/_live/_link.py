@@ -1,9 +1,10 @@
 """Keeps a session connected."""
 
+from __future__ import annotations
+
 import asyncio
-from collections.abc import Iterable
 from contextlib import AsyncExitStack, aclosing
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from .._deadline import Deadline
 from .._errors import ModelhookError, NetworkError, PluginError, ProviderError
@@ -13,19 +14,11 @@ from .._model import Request, intercepted
 from .._parts import Media, ToolResult
 from ._contract import LiveConnection, LiveSignal
 
+if TYPE_CHECKING:
+    from ._dialogue import Dialogue
+
 HANDLE_SECONDS = 0.5  # a turn's handle follows its end
 _SOUND_SECONDS = 30  # a connection that lasted this long was no failed attempt
-
-
-class Listener(Protocol):
-    @property
-    def quiet(self) -> bool:
-        """Whether nothing is under way that a change of connection would cut off."""
-
-    def receive(self, event: object) -> None: ...
-    def dropped(self) -> None: ...
-    def resumed(self) -> Iterable[Message | ToolResult]:
-        """What the new connection must get before anything else."""
 
 
 class Link:
@@ -33,17 +26,15 @@ class Link:
 
     connection: LiveConnection
 
-    def __init__(
-        self, request: Request, retry: Retry, timeout: float | None, listener: Listener, room: asyncio.Event
-    ) -> None:
+    def __init__(self, request: Request, retry: Retry, timeout: float | None, dialogue: Dialogue) -> None:
         self.up = asyncio.Event()
         self.saved = False
         """Whether a handle has come since the last prompt, result or piece of a reply."""
         self._request = request
         self._retry = retry
         self._timeout = timeout
-        self._listener = listener
-        self._room = room
+        self._dialogue = dialogue
+        self._room = dialogue.inbox.room
         self._handle: str | None = None
         self._used = False
         self._connections = self._failures = 0
@@ -52,7 +43,7 @@ class Link:
         self._clock = asyncio.get_running_loop().time
 
     async def run(self) -> None:
-        """Passes events to the listener, until the session cannot go on."""
+        """Passes events to the dialogue, until the session cannot go on."""
         while True:
             before = self._connections
             try:
@@ -94,7 +85,7 @@ class Link:
             return
         if not self._room.is_set():  # what the provider has sent meanwhile is still to be read
             self._lease.reschedule(None)
-        elif self._listener.quiet:
+        elif self._dialogue.quiet:
             self.up.clear()
             self._lease.reschedule(self._clock() + (0 if self.saved else HANDLE_SECONDS))
         else:
@@ -113,7 +104,7 @@ class Link:
             self._connections += 1
             since = self._clock()
             try:
-                for item in self._listener.resumed() if self._connections > 1 else ():
+                for item in self._dialogue.resumed() if self._connections > 1 else ():
                     await self.send(item)
                 self.up.set()
                 async with asyncio.timeout(None) as self._lease:
@@ -126,7 +117,7 @@ class Link:
                 self._lease = self._expires = None
                 if self._clock() - since > _SOUND_SECONDS:
                     self._failures = 0
-                self._listener.dropped()
+                self._dialogue.dropped()
         raise NetworkError(f"{model.id} ended the connection.")
 
     async def _read(self) -> None:
@@ -139,7 +130,7 @@ class Link:
                 else:
                     if isinstance(event, str | Media):
                         self._failures, self.saved = 0, False
-                    self._listener.receive(event)
+                    self._dialogue.receive(event)
                 self.plan_move()
                 if not self._room.is_set():
                     await self._room.wait()

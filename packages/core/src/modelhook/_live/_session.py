@@ -124,7 +124,7 @@ class LiveSession:
             can,
         )
         self._note(notes)
-        dialogue.link = Link(request, self._retry, self._timeout, dialogue, dialogue.inbox.room)
+        dialogue.link = Link(request, self._retry, self._timeout, dialogue)
         self._supervisor = asyncio.create_task(self._supervise())
         try:
             await self._connected()

@@ -1,6 +1,8 @@
 """Decides when a turn is over."""
 
 import asyncio
+import math
+import time
 from collections.abc import Callable
 
 from ._contract import Scheduling
@@ -8,7 +10,11 @@ from ._contract import Scheduling
 ANSWER_SECONDS = 5.0
 """How long to wait for the answer to a result, when the model stopped without a word after it."""
 DOUBT_SECONDS = 1.5
-"""How long to wait when it did speak, but perhaps before it had read the result."""
+"""The longest wait when it did speak, but perhaps before it had read the result."""
+BRIEF_SECONDS = 0.3
+"""The shortest such wait, for a model that was silent until the result and then finished at once."""
+HEAD_START_SECONDS = 0.02
+"""How long after a non-blocking call its result is kept, to learn what the model sent along with the call."""
 
 
 class Turn:
@@ -26,8 +32,8 @@ class Turn:
         self.pending: set[str] = set()
         """The ids of the calls that await a result."""
         self._crossing: dict[str, Scheduling] = {}
-        self._spoke = False
-        self._interrupted = False
+        self._crossed_at = math.inf
+        self._spoke = self._interrupted = self._talks_on = False
         self._held: asyncio.TimerHandle | None = None
         self._on_end = on_end
 
@@ -38,8 +44,12 @@ class Turn:
 
     def spoke(self) -> None:
         self.begin()
-        self._spoke = True
+        self._spoke = self._talks_on = True
         self._interrupted = False
+
+    def called(self, call_id: str) -> None:
+        self.pending.add(call_id)
+        self._talks_on = False
 
     def interrupt(self) -> None:
         self._interrupted = True
@@ -49,6 +59,7 @@ class Turn:
         if scheduling != "silent":
             if self.busy:
                 self._crossing[call_id] = scheduling
+                self._crossed_at = min(self._crossed_at, -math.inf if self._talks_on else time.monotonic())
             self.begin()
             self._spoke = False
         self._settle()
@@ -64,7 +75,7 @@ class Turn:
             self._spoke = False
             self.hold(ANSWER_SECONDS)
         elif crossing - {"blocking"} and not self._interrupted:
-            self.hold(DOUBT_SECONDS)
+            self.hold(min(DOUBT_SECONDS, BRIEF_SECONDS + 2 * (time.monotonic() - self._crossed_at)))
         else:
             self.stop()
 
@@ -92,6 +103,7 @@ class Turn:
         self.release()
         self.busy = self._interrupted = False
         self._crossing.clear()
+        self._crossed_at = math.inf
 
     def _settle(self) -> None:
         if self.open and not (self.busy or self.pending or self._held):
