@@ -12,7 +12,14 @@ from pydantic import BaseModel
 
 import modelhook
 from modelhook import ServerToolCall, ServerToolResult
-from modelhook_gemini import FileSearch, GoogleMaps, GoogleSearch, UrlContext, search_suggestions
+from modelhook_gemini import (
+    FileSearch,
+    GoogleMaps,
+    GoogleSearch,
+    UrlContext,
+    define_model,
+    search_suggestions,
+)
 from modelhook_gemini._citations import citations
 
 MODEL, OLD = "gemini/gemini-4-hydrogen", "gemini/gemini-2.5-flash"
@@ -220,6 +227,16 @@ def test_steps_that_a_model_refuses_as_history_are_left_out_with_a_note(gemini):
         reply = modelhook.generate(model, "Sure?", messages=first.messages)
         assert len(gemini.requests[-1].body["contents"][1]["parts"]) == kept
         assert [each.kind for each in reply.adjustments] == ["refused_history"]
+
+
+def test_an_old_name_that_is_defined_to_combine_tools_gets_its_steps_back(gemini):
+    registry = modelhook.Registry()
+    define_model("gemini-2.9-pro", modelhook.Capabilities(server_with_custom_tools=True), registry=registry)
+    gemini.queue(Turn(server_tool("GOOGLE_MAPS"), "A cafe"))
+    first = modelhook.generate(MODEL, "What?", tools=["maps"])
+    gemini.intercept("2.9", Raw({"candidates": [{"content": {"parts": [{"text": "Yes"}]}}]}))
+    modelhook.generate("gemini/gemini-2.9-pro", "Sure?", messages=first.messages, registry=registry)
+    assert b"toolResponse" in gemini.requests[1].data
 
 
 def test_arguments_that_arrive_in_pieces_are_joined(gemini):

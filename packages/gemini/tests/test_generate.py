@@ -93,7 +93,8 @@ def test_an_id_that_the_server_never_gave_is_not_sent(gemini):
     assert b'"id"' not in gemini.requests[1].data
 
 
-def test_foreign_calls_get_the_placeholder_and_foreign_thinking_is_left_out(gemini):
+@pytest.mark.parametrize("model", [MODEL, "gemini/gemini-2.5-flash"])
+def test_foreign_calls_get_the_placeholder_and_foreign_thinking_is_left_out(gemini, model):
     made = [ToolCall("add", {"a": 1, "b": n}, f"c{n}") for n in (1, 2)]
     history = [
         Message.user("Add"),
@@ -101,7 +102,7 @@ def test_foreign_calls_get_the_placeholder_and_foreign_thinking_is_left_out(gemi
         Message.tool(*(c.result(2) for c in made)),
     ]
     gemini.queue("Done")
-    reply = modelhook.generate(MODEL, messages=history, tools=[add])
+    reply = modelhook.generate(model, messages=history, tools=[add])
     assert {each.kind for each in reply.adjustments} == {"placeholder_signature", "foreign_history"}
     assert gemini.requests[0].data.count(b"skip_thought_signature_validator") == 1
     assert len(parts(gemini.requests[0], 1)) == 2
@@ -230,6 +231,30 @@ def test_every_option_reaches_the_wire(gemini):
     assert body["cachedContent"] == "cachedContents/a"
 
 
+def test_extra_body_displaces_no_tool_or_option(gemini):
+    gemini.queue("Hi")
+    extra = {
+        "tools": [{"urlContext": {}}],
+        "generation_config": {"thinking_config": {"thinking_level": "LOW"}},
+    }
+    extra["tool_config"] = {"include_server_side_tool_invocations": True}
+    modelhook.generate(MODEL, "Hi", tools=[add], config={"include_thoughts": True, "extra_body": extra})
+    [request] = gemini.requests
+    assert (len(request.body["tools"]), request.functions[0]["name"]) == (2, "add")
+    assert request.body["generationConfig"] == {
+        "thinkingConfig": {"includeThoughts": True, "thinkingLevel": "LOW"}
+    }
+
+
+def test_the_defaults_of_a_config_subclass_are_sent(gemini):
+    class Short(modelhook_gemini.GenerationConfig):
+        max_output_tokens: int = 9
+
+    gemini.queue("Hi")
+    modelhook.generate(MODEL, "Hi", config=Short())
+    assert gemini.requests[0].body["generationConfig"] == {"maxOutputTokens": 9}
+
+
 def test_an_ignored_sampling_option_is_reported(gemini):
     gemini.queue("Hi")
     reply = modelhook.generate(MODEL, "Hi", config={"temperature": 0, "thinking_level": "XHIGH"})
@@ -247,6 +272,7 @@ def test_an_ignored_sampling_option_is_reported(gemini):
         ("gemini-helium", {"config": {"safety_settings": {"rudeness": "off"}}}, "harassment"),
         ("gemini-helium", {"config": {"cached_content": "c"}, "system": "x"}, "belong in the cache"),
         ("gemini-helium", {"tools": [modelhook.Tool(f"t{n}") for n in range(513)]}, "at most 512"),
+        ("gemini-helium", {"tools": [modelhook.Tool("t", parameters={"allOf": 3})]}, "wrong kind"),
         ("gemini-nano-banana-2.1", {"tools": [add]}, "does not take tools"),
         ("gemini-embedding-2", {}, "does not generate"),
     ],
@@ -302,6 +328,19 @@ def test_continuation_goes_on_until_the_end(gemini, call):
     assert (reply.citations[0].start, reply.citations[0].end) == (4, 7)
 
 
+def test_a_span_may_reach_back_over_a_continuation(gemini):
+    support = {"segment": {"startIndex": 3, "endIndex": 10, "text": "the end"}, "groundingChunkIndices": [0]}
+    grounding = {"groundingChunks": [{"web": {"uri": "https://a.example"}}], "groundingSupports": [support]}
+    gemini.queue(Turn("é the ", finish="CONTINUATION"), Turn("end", groundingMetadata=grounding))
+    [citation] = modelhook.generate(MODEL, "Write").citations
+    assert (citation.start, citation.end) == (2, 9)
+
+
+def test_media_may_come_unpadded_in_either_alphabet(gemini):
+    gemini.queue({"inlineData": {"mimeType": "image/png", "data": "-/8"}})
+    assert modelhook.generate(MODEL, "Draw").media[0].data == b"\xfb\xff"
+
+
 def test_endless_continuation_stops(gemini):
     gemini.default = Turn("a", finish="CONTINUATION")
     with pytest.raises(modelhook.IncompleteReplyError, match="64 requests") as caught:
@@ -343,6 +382,21 @@ def test_a_bad_ending_raises_with_what_arrived(gemini, call, reason, kind):
         call(MODEL, "Hi", **ONCE)
     assert (caught.value.reason, caught.value.partial.text) == (reason, "So far")
     assert caught.value.usage.output_tokens
+
+
+def test_a_later_stop_does_not_undo_a_block(gemini):
+    endings = [{"content": {"parts": [{"text": "a"}]}, "finishReason": each} for each in ("SAFETY", "STOP")]
+    gemini.queue(Raw.sse([{"candidates": [each]} for each in endings]))
+    with pytest.raises(modelhook.BlockedError):
+        modelhook.generate(MODEL, "Hi")
+
+
+def test_media_that_comes_by_reference_is_media_and_goes_back(gemini):
+    drawn = {"fileData": {"fileUri": "gs://b/a.png", "mimeType": "image/png"}, "thoughtSignature": "AAAA"}
+    gemini.queue(drawn, "Yes")
+    reply = modelhook.generate(MODEL, "Draw")
+    modelhook.generate(MODEL, "Good?", messages=reply.messages)
+    assert (reply.media[0].url, parts(gemini.requests[1], 1)) == ("gs://b/a.png", [drawn])
 
 
 def test_a_malformed_call_is_asked_for_again(gemini, call):
@@ -397,6 +451,13 @@ def test_a_missing_or_bad_key_says_what_to_set(gemini, monkeypatch, key):
         modelhook.generate(MODEL, "Hi")
     assert b"wrong-key" not in pickle.dumps(caught.value)
     assert "wrong-key" not in repr(Config())
+
+
+async def test_a_key_that_no_header_can_carry_is_refused(gemini, monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", "clé€")
+    for attempt in modelhook_gemini.AsyncStores().list, modelhook.live("gemini/gemini-3.8-live").__aenter__:
+        with pytest.raises(modelhook.ConfigError, match="non-ASCII"):
+            await attempt()
 
 
 def test_other_refusals_are_typed(gemini):

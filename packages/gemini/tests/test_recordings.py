@@ -46,7 +46,7 @@ def expected_error(response, chunks, candidates, parts):
     reasons = [each["finishReason"] for each in candidates if "finishReason" in each]
     if response["status"] != 200 or any("error" in chunk for chunk in chunks):
         return modelhook.ProviderError
-    if any("blockReason" in chunk.get("promptFeedback", {}) for chunk in chunks):
+    if any("blockReason" in str(chunk.get("promptFeedback")) for chunk in chunks):
         return modelhook.BlockedError
     if reasons and reasons[-1] in ("SAFETY", "RECITATION"):
         return modelhook.BlockedError

@@ -79,6 +79,28 @@ def test_translation(original, sent):
     assert translate(original) == sent
 
 
+class Sum(BaseModel):
+    name: str
+    left: "Sum | int"
+    rest: list["Sum"]
+    named: dict[str, "Sum"]
+
+
+def test_a_loop_of_required_fields_is_opened_and_still_enforced(gemini):
+    whole = '{"name": "a", "left": 1, "rest": [], "named": {}}'
+    gemini.queue(whole.replace('"left": 1,', ""), whole)
+    assert modelhook.generate(MODEL, "Go", output=Sum).output.left == 1
+    sent = gemini.requests[0].body["generationConfig"]["responseJsonSchema"]
+    inner = sent["$defs"]["Sum"]
+    assert (len(sent["required"]), inner["required"]) == (4, ["name", "rest"])
+    assert 'also required: "left"' in inner["description"]
+
+
+def test_a_loop_through_the_values_of_an_object_is_cut():
+    values = {"type": "object", "additionalProperties": {"$ref": "#"}}
+    assert translate({"anyOf": [values]}) == {"anyOf": [values | {"additionalProperties": True}]}
+
+
 VALUES = st.none() | st.booleans() | st.integers(-3, 3) | st.sampled_from(["a", "b", 0.5])
 BOUNDS = dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), st.integers(-3, 3))
 LEAVES = st.fixed_dictionaries(

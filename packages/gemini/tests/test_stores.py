@@ -61,13 +61,52 @@ def test_the_life_of_a_store(gemini, folder):
     assert set(stores.documents(store)) == set(pickle.loads(pickle.dumps(upload)).documents)
 
     stores.delete_document(leave)
-    assert stores.upload(store, folder, skip_existing=True).uploaded == ["leave.md"]
+    assert stores.upload(store, folder / "leave.md").uploaded == ["leave.md"]
     assert stores.get(store.name).active_documents == 3
     with pytest.raises(modelhook.ProviderError, match="set force"):
         stores.delete(store)
     stores.delete(store, force=True)
     with pytest.raises(modelhook.NotFoundError):
         stores.upload(store, folder)
+
+
+def test_a_second_upload_adds_no_copies_and_replaces_only_when_asked(gemini, folder):
+    def held():
+        return sorted(gemini.storage.data[each.name] for each in stores.documents(store))
+
+    store, tags = stores.create(), {"year": 2026, "tags": ("a",), "by": "Ada"}
+    stores.upload(store, folder, metadata=tags)
+    assert stores.upload(store, folder, metadata=tags).uploaded == []
+    with pytest.raises(modelhook.InputError, match="another version of 3"):
+        stores.upload(store, folder)
+    (folder / "leave.md").write_text("Two days")
+    with pytest.raises(modelhook.InputError, match=r"another version of 1 .* 'leave\.md'"):
+        stores.upload(store, folder, metadata=tags)
+    gemini.indexing = Indexing(error="Unreadable")
+    with pytest.raises(UploadError):
+        stores.upload(store, folder, metadata=tags, if_changed="replace")
+    assert b"Ten days" in held()
+    gemini.indexing = Indexing()
+    assert stores.upload(store, folder, metadata=tags, if_changed="replace").uploaded == ["leave.md"]
+    assert held() == [b"Large", b"Read me", b"Two days"]
+    stores.upload(store, folder / "README", if_changed="add")
+    assert held().count(b"Read me") == 2
+    with pytest.raises(modelhook.InputError, match="another version"):
+        stores.upload(store, folder / "README", chunk_tokens=100)
+
+
+def test_a_second_upload_waits_for_what_the_first_left_pending(gemini, folder):
+    gemini.indexing, store = Indexing(polls=math.inf), stores.create()
+    stores.upload(store, folder, wait=False)
+    with pytest.raises(modelhook.DeadlineError, match="still indexing 3"):
+        stores.upload(store, folder, timeout=0.05)
+    assert len(stores.documents(store)) == 3
+
+
+def test_an_upload_ends_with_its_operation_if_documents_cannot_be_read(gemini, folder):
+    store = stores.create()
+    gemini.intercept("/documents", Raw.error(404), Raw.error(404))
+    assert [each.state for each in stores.upload(store, folder / "README").documents] == ["active"]
 
 
 async def test_stores_from_async_code(gemini, folder):
@@ -113,6 +152,7 @@ def test_a_file_that_fails_does_not_stop_the_others(gemini, folder):
         ("leave.md", {"metadata": {"when": None}}, "text, a number or a list"),
         ("leave.md", {"metadata": dict.fromkeys("abcdefghijklmnopqrstu", 1)}, "at most 20"),
         ("leave.md", {"timeout": 0}, "above 0"),
+        ("leave.md", {"if_changed": "replace", "wait": False}, "has to wait"),
     ],
 )
 def test_a_bad_upload_is_refused_before_anything_is_sent(gemini, folder, name, options, message):
@@ -238,6 +278,11 @@ def test_a_text_past_the_input_limit_is_not_cut_unasked(gemini):
     assert modelhook.embed(model, [too_long], config={"truncate": True, "dimensions": 4}) == [
         embedding(too_long, 4)
     ]
+
+
+def test_a_server_that_counts_no_tokens_still_embeds(gemini):
+    gemini.intercept("countTokens", Raw.error(404))
+    assert modelhook.embed("gemini/gemini-embedding-001", ["word " * 500], config={"dimensions": 4})
 
 
 @pytest.mark.parametrize("name", ["text-embedding-005", "gemini-embedding-2"])

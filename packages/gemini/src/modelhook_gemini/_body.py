@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from pydantic.alias_generators import to_snake
+
 from modelhook import Adjustment, ConfigError, Request, Tool, UnsupportedError
 
 from ._builtins import GeminiTool, given
@@ -25,7 +27,8 @@ def build_body(
     options, traits = request.config, traits_of(request.model.name)
     encoder = Encoder(
         config.issuer,
-        legacy=traits.legacy,
+        signs=not traits.legacy,
+        takes_steps=not traits.legacy or request.model.capabilities.server_with_custom_tools,
         is_action=partial(is_action, request),
         uploads=uploads,
         as_base64=http.Base64,
@@ -45,7 +48,29 @@ def build_body(
         if body.keys() & {"tools", "systemInstruction"}:
             raise UnsupportedError("With cached_content, the tools and system message belong in the cache.")
         body["cachedContent"] = options.cached_content
-    return http.merge(body, options.extra_body), notes
+    return with_extra(body, options.extra_body), notes
+
+
+def with_extra(body: Wire, extra: Wire | None) -> Wire:
+    """The body with `extra_body` merged in. Its `tools` join the others, which would else be lost."""
+    if not extra:
+        return body
+    from modelhook import http
+
+    extra = _respelt(extra, body)
+    if isinstance(extra.get("tools"), list):
+        extra["tools"] = [*body.get("tools", ()), *extra["tools"]]
+    return http.merge(body, extra)
+
+
+def _respelt(extra: Mapping[str, Any], body: Wire) -> Wire:
+    """Google takes snake_case too, so `generation_config` has to meet the body's `generationConfig`."""
+    ours = {to_snake(key): key for key in body}
+    respelt = {ours.get(key, key): value for key, value in extra.items()}
+    for key, value in respelt.items():
+        if isinstance(value, Mapping) and isinstance(body.get(key), dict):
+            respelt[key] = _respelt(value, body[key])
+    return respelt
 
 
 def is_action(request: Request[Any], name: str) -> bool:
@@ -108,7 +133,7 @@ def _generation_config(request: Request[GenerationConfig], traits: Traits, notes
     if request.output_schema is not None:
         config["responseMimeType"] = "application/json"
         config["responseJsonSchema"] = translate(request.output_schema)
-    if not options.model_fields_set:
+    if not options.model_fields_set and type(options) is GenerationConfig:  # a subclass may have defaults
         return config
     for option, key in _SAMPLING.items():
         if (value := getattr(options, option)) is None:
@@ -135,7 +160,7 @@ def _generation_config(request: Request[GenerationConfig], traits: Traits, notes
 def _check_thinking(options: GenerationConfig, traits: Traits, model: str) -> None:
     level, levels = options.thinking_level, traits.thinking_levels
     if level and levels is not None and level not in levels:
-        fix = f"Its levels are {', '.join(levels)}." if levels else "Use thinking_budget."
+        fix = f"Its levels are {', '.join(levels)}." if levels else "Use thinking_budget, or leave it out."
         raise UnsupportedError(f"{model} has no thinking_level {level!r}. {fix}")
     if options.thinking_budget is not None and not traits.takes_budget:
         raise UnsupportedError(f"{model} takes no thinking_budget. Use thinking_level.")

@@ -10,6 +10,8 @@ from modelhook import Citation
 from ._builtins import given
 from ._encode import Wire
 
+CHECKSUM_KEY = "modelhook_checksum"
+
 
 def merged_grounding(pieces: Iterable[Wire]) -> Wire:
     """The metadata of a stream as one. Its lists either grow from chunk to chunk or are repeated."""
@@ -25,12 +27,17 @@ def merged_grounding(pieces: Iterable[Wire]) -> Wire:
 
 
 def citations(
-    grounding: Wire, texts: Sequence[str], *, recited: Sequence[Wire] = (), fetched: Collection[str] = ()
+    grounding: Wire,
+    texts: Sequence[str],
+    *,
+    before: str = "",
+    recited: Sequence[Wire] = (),
+    fetched: Collection[str] = (),
 ) -> list[Citation]:
     """One citation for each source of each supported span, then the sources that support none.
 
-    `texts` has the answer text of each wire part, `recited` the entries of `citationMetadata`, and `fetched`
-    the URLs that URL context read.
+    `texts` has the answer text of each wire part, `before` what earlier requests of the turn gave, `recited`
+    the entries of `citationMetadata`, and `fetched` the URLs that URL context read.
     """
     sources = [_source(chunk, fetched) for chunk in grounding.get("groundingChunks", ())]
     claims = [
@@ -45,8 +52,8 @@ def citations(
             claims.append((Citation("web", each.get("title"), each.get("uri"), metadata=terms or None), each))
     if not claims:
         return list(dict.fromkeys(filter(None, sources)))
-    encoded = [text.encode() for text in texts]
-    answer, starts = b"".join(encoded), [0, *accumulate(map(len, encoded))]
+    encoded = [text.encode() for text in (before, *texts)]
+    answer, starts = b"".join(encoded), list(accumulate(map(len, encoded)))
     spans = [_locate(segment, answer, starts) for _, segment in claims]
     index = _character_indices(answer, {offset for span in spans if span for offset in span})
     cited = [
@@ -91,25 +98,26 @@ def _source(chunk: Wire, fetched: Collection[str]) -> Citation | None:
 
 
 def read_metadata(entries: Iterable[Wire]) -> dict[str, Any]:
-    """A document's `customMetadata` as a dict."""
+    """The user's entries of a document's `customMetadata`."""
     return {
         each.get("key", ""): each["stringListValue"].get("values", [])
         if "stringListValue" in each
         else each.get("stringValue", each.get("numericValue"))
         for each in entries
+        if each.get("key") != CHECKSUM_KEY
     }
 
 
 def _locate(segment: Wire, answer: bytes, part_starts: list[int]) -> tuple[int, int] | None:
     """A segment's bytes in the answer. Its offsets can be off, so its quoted text decides."""
     start, end, part = segment.get("startIndex", 0), segment.get("endIndex", 0), segment.get("partIndex", 0)
-    base = part_starts[part] if 0 < part < len(part_starts) else 0
+    base = part_starts[part if 0 < part < len(part_starts) else 0]
     quote = segment.get("text", "").encode()
     if not quote:
         start, end = _boundary(answer, base + start), _boundary(answer, base + end)
         return (start, end) if 0 <= start < end <= len(answer) else None
     start = max(start, 0)
-    for at in (base + start, start):
+    for at in (base + start, part_starts[0] + start, start):
         if answer.startswith(quote, at):
             return at, at + len(quote)
     hint = base + start

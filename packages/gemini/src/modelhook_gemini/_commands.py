@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -35,17 +36,8 @@ def add_commands(group: click.Group, registry: Registry) -> None:
     @stores.command("list")
     def list_stores() -> None:
         """List the stores."""
-        rows = (
-            (
-                s.name,
-                s.display_name,
-                s.active_documents,
-                s.pending_documents,
-                s.failed_documents,
-                s.size_bytes,
-            )
-            for s in account.list()
-        )
+        counts = attrgetter("active_documents", "pending_documents", "failed_documents", "size_bytes")
+        rows = ((each.name, each.display_name, *counts(each)) for each in account.list())
         _table(("Name", "Display name", "Active", "Pending", "Failed", "Bytes"), rows)
 
     @stores.command()
@@ -54,7 +46,13 @@ def add_commands(group: click.Group, registry: Registry) -> None:
     @click.option(
         "--metadata", "-m", multiple=True, metavar="KEY=VALUE", help="A value such as 2026 is a number."
     )
-    @click.option("--skip-existing", is_flag=True, help="Leave out the files whose names the store has.")
+    @click.option(
+        "--if-changed",
+        type=click.Choice(["refuse", "replace", "add"]),
+        default="refuse",
+        show_default=True,
+        help="For files that the store has in another version.",
+    )
     @click.option("--wait/--no-wait", default=True, help="Wait until the files are indexed.")
     @timeout
     def upload(store: str, paths: Sequence[Path], metadata: Sequence[str], **options: Any) -> None:

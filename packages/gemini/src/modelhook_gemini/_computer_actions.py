@@ -14,27 +14,9 @@ from modelhook import Computer, ToolError, WebComputer
 from ._computer_keys import chord
 
 DESKTOP_ACTIONS = {
-    *(
-        "click",
-        "double_click",
-        "triple_click",
-        "middle_click",
-        "right_click",
-        "mouse_down",
-        "mouse_up",
-        "move",
-    ),
-    *(
-        "drag_and_drop",
-        "scroll",
-        "type",
-        "press_key",
-        "key_down",
-        "key_up",
-        "hotkey",
-        "wait",
-        "take_screenshot",
-    ),
+    *("click", "double_click", "triple_click", "middle_click", "right_click", "mouse_down", "mouse_up"),
+    *("move", "drag_and_drop", "scroll", "type", "press_key", "key_down", "key_up", "hotkey", "wait"),
+    "take_screenshot",
 }
 BROWSER_ACTIONS = DESKTOP_ACTIONS | {"navigate", "go_back", "go_forward"}
 OLD_ACTIONS = {

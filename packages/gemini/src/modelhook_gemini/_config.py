@@ -33,6 +33,9 @@ class Config:
     """The bytes of media in one request, which Google limits to 100 MB of base64. The rest is uploaded."""
 
     def __post_init__(self) -> None:
+        for name in "api_key", "base_url", "project", "location":
+            if not isinstance(value := getattr(self, name), str | None):
+                raise ConfigError(f"Config takes its {name} as a str, not {type(value).__name__}.")
         env, found = os.environ.get, vars(self)
         cloud = self.project or self.location or self.credentials
         if self.vertex is None:

@@ -1,8 +1,6 @@
 """Gemini's responses as events. No I/O."""
 
-import base64
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from modelhook import (
@@ -22,8 +20,8 @@ from modelhook import (
 from ._activity import Activity, pages
 from ._calls import joined_calls
 from ._citations import citations, merged_grounding
-from ._encode import Wire
-from ._errors import bad_ending, prompt_blocked
+from ._encode import Wire, bytes_of
+from ._errors import bad_ending, check_prompt
 
 _COUNTS = frozenset({"promptTokenCount", "candidatesTokenCount", "totalTokenCount"})
 
@@ -31,12 +29,12 @@ _COUNTS = frozenset({"promptTokenCount", "candidatesTokenCount", "totalTokenCoun
 class Decoder:
     """Reads the response to one request, whole or chunk by chunk.
 
-    `is_action` tells the functions that the server declares itself, and `offset` is the length of the answer
-    that earlier requests of the same turn gave.
+    `is_action` tells the functions that the server declares itself, and `before` is the answer that
+    earlier requests of the same turn gave.
     """
 
     def __init__(
-        self, issuer: str, activity: Activity, is_action: Callable[[str], bool], offset: int = 0
+        self, issuer: str, activity: Activity, is_action: Callable[[str], bool], before: str
     ) -> None:
         self.texts: list[str] = []
         """The answer text of each wire part."""
@@ -44,7 +42,7 @@ class Decoder:
         self._issuer = issuer
         self._activity = activity
         self._is_action = is_action
-        self._offset = offset
+        self._before = before
         self._usage: Wire = {}
         self._ending: Wire | None = None
         self._with_metadata: list[Wire] = []
@@ -56,11 +54,11 @@ class Decoder:
             return [event for each in chunk for event in self.feed(each)]
         if (usage := chunk.get("usageMetadata")) and not usage.keys().isdisjoint(_COUNTS):
             self._usage = usage
+        if "error" in chunk:
+            raise _stream_error(chunk)
+        if "promptFeedback" in chunk:
+            check_prompt(chunk["promptFeedback"] or {})
         if not (candidates := chunk.get("candidates")):
-            if "error" in chunk:
-                raise _stream_error(chunk)
-            if chunk.get("promptFeedback", {}).get("blockReason"):
-                raise prompt_blocked(chunk["promptFeedback"])
             return []
         candidate = candidates[0]
         if len(candidates) > 1 or candidate.get("index"):
@@ -75,9 +73,8 @@ class Decoder:
             if self._held or "functionCall" in part:
                 self._held.append(part)
                 if "functionResponse" in part:
-                    self._ending = (
-                        candidate if self._ending is candidate else None
-                    )  # the call's STOP was no end
+                    if self._ending is not candidate:  # the call's STOP was no end
+                        self._ending = None
                     events += self.release(only_if_answered=True)
             elif text and len(part) == 1 and type(text) is str:
                 events.append(text)
@@ -86,7 +83,8 @@ class Decoder:
         return events
 
     def _note(self, candidate: Wire) -> None:
-        if candidate.get("finishReason", "FINISH_REASON_UNSPECIFIED") != "FINISH_REASON_UNSPECIFIED":
+        ends = candidate.get("finishReason") not in (None, "FINISH_REASON_UNSPECIFIED")
+        if ends and self.reason in (None, "STOP"):  # a later STOP undoes no block or limit
             self._ending = candidate
         self.continuation_token = candidate.get("continuationToken", self.continuation_token)
         if candidate.keys() & {"groundingMetadata", "urlContextMetadata", "citationMetadata"}:
@@ -139,8 +137,10 @@ class Decoder:
             if not rest["inlineData"]:
                 del rest["inlineData"]
             kind = blob.get("mimeType", "application/octet-stream")
-            data = base64.b64decode(blob["data"], altchars=b"-_")
-            return Media(kind, data, name=blob.get("displayName"), provider_data=self._stamp(rest))
+            return Media(kind, bytes_of(blob), name=blob.get("displayName"), provider_data=self._stamp(rest))
+        file = wire.get("fileData") or {}
+        if file.get("fileUri", "").startswith(("https://", "gs://")) and not wire.get("thought"):
+            return Media(file.get("mimeType", ""), url=file["fileUri"], provider_data=self._stamp(rest))
         return self._activity.part(wire) if wire else None
 
     def _stamp(self, rest: Wire) -> ProviderData | None:
@@ -168,16 +168,10 @@ class Decoder:
         recited = merged_grounding(each.get("citationMetadata") or {} for each in found)
         fetched = pages(urls.get("urlMetadata", ()))
         events += self._activity.from_metadata(grounding, fetched)
-        for each in citations(
-            grounding,
-            self.texts,
-            recited=recited.get("citationSources") or recited.get("citations") or (),
-            fetched=self._activity.urls,
-        ):
-            if self._offset and each.start is not None and each.end is not None:
-                each = replace(each, start=each.start + self._offset, end=each.end + self._offset)
-            events.append(each)
-        return events
+        sources = recited.get("citationSources") or recited.get("citations") or ()
+        return events + citations(
+            grounding, self.texts, before=self._before, recited=sources, fetched=self._activity.urls
+        )
 
     def salvage(self) -> list[Event]:
         """The held parts of a response that failed, as far as they can be read."""

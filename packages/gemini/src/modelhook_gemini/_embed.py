@@ -1,14 +1,15 @@
 """Text to vectors."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from modelhook import ConfigError, ContextLengthError, EmbedRequest
+from modelhook import ConfigError, ContextLengthError, EmbedRequest, NotFoundError
 
 from ._builtins import given
 from ._config import Config, EmbedConfig, config_of
 from ._endpoint import post
-from ._sdk import sdk_client
+from ._sdk import for_each, sdk_client
 from ._traits import traits_of
 
 _TASKS = {
@@ -50,13 +51,17 @@ async def embed(request: EmbedRequest[EmbedConfig]) -> Sequence[Sequence[float]]
 async def _refuse_long_texts(config: Config, name: str, texts: Sequence[str]) -> None:
     """The Developer API cuts them silently. A token is at least a byte, so short texts need no count."""
     limit = traits_of(name).embedding_tokens
-    for text in texts:
-        if len(text) * 4 > limit and len(text.encode(errors="replace")) > limit:
-            async with post(
-                config, name, "countTokens", {"contents": [{"parts": [{"text": text}]}]}
-            ) as response:
-                tokens = (await response.json())["totalTokens"]
+
+    async def check(text: str) -> None:
+        async with post(config, name, "countTokens", {"contents": [{"parts": [{"text": text}]}]}) as response:
+            tokens = (await response.json())["totalTokens"]
             if tokens > limit:
                 raise ContextLengthError(
                     f"A text has {tokens} tokens, and {name} embeds {limit}. Split it, or set truncate."
                 )
+
+    if long := [
+        text for text in texts if len(text) * 4 > limit and len(text.encode(errors="replace")) > limit
+    ]:
+        with suppress(NotFoundError):  # another kind of server, or a wrong name that embedding will report
+            await for_each(long, check)

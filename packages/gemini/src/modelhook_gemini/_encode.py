@@ -22,25 +22,33 @@ _REFUSED = Adjustment("refused_history", "Left out built-in tool steps that this
 _LATE_SYSTEM = Adjustment("system_moved", "Moved a system message to the start, where Gemini takes them.")
 
 
+def bytes_of(blob: Wire) -> bytes:
+    """The data of an `inlineData`, which JSON may carry in either alphabet, padded or not."""
+    return base64.b64decode(blob["data"] + "=" * (-len(blob["data"]) % 4), altchars=b"-_")
+
+
 class Encoder:
     """Encodes a conversation for one backend, and collects the changes that it had to make in `notes`.
 
     `is_action` tells the functions that the server declares itself. `uploads` gives the URI of media, by
-    `id()`, that goes by reference.
+    `id()`, that goes by reference. A model that `signs` demands a signature on each turn's first call, and
+    one that `takes_steps` takes the steps of built-in tools as history.
     """
 
     def __init__(
         self,
         issuer: str,
         *,
-        legacy: bool = False,
+        signs: bool = True,
+        takes_steps: bool = True,
         is_action: Callable[[str], bool] = lambda name: False,
         uploads: Mapping[int, str] | None = None,
         as_base64: Callable[[bytes], Any] = lambda data: base64.b64encode(data).decode(),
     ) -> None:
         self.notes: dict[Adjustment, None] = {}
         self._issuer = issuer
-        self._legacy = legacy
+        self._signs = signs
+        self._takes_steps = takes_steps
         self._is_action = is_action
         self._uploads = uploads or {}
         self._as_base64 = as_base64
@@ -75,14 +83,15 @@ class Encoder:
 
     def parts(self, parts: Sequence[Part]) -> list[Wire]:
         encoded = []
-        signed = self._legacy
+        signed = False
         for part in parts:
             if wire := self._part(part):
-                if not signed and type(part) is ToolCall:
+                signed = signed or ("functionCall" in wire and bool(wire.get("thoughtSignature")))
+                # A foreign call needs one for an old model too, since Google may route its name to a new one.
+                if not signed and type(part) is ToolCall and (self._signs or not part.data_for(self._issuer)):
                     signed = True
-                    if not wire.get("thoughtSignature"):
-                        wire["thoughtSignature"] = PLACEHOLDER
-                        self.notes[_PLACEHOLDER] = None
+                    wire["thoughtSignature"] = PLACEHOLDER
+                    self.notes[_PLACEHOLDER] = None
                 encoded.append(wire)
         return encoded
 
@@ -113,7 +122,7 @@ class Encoder:
 
     def _is_refused(self, wire: Wire) -> bool:
         if step := wire.get("toolCall") or wire.get("toolResponse"):
-            return self._legacy or step.get("toolType") == "MEDIA_PROCESSING"
+            return not self._takes_steps or step.get("toolType") == "MEDIA_PROCESSING"
         # Vertex AI reports the same media processing as a bare signature.
         return self._issuer.endswith("/vertex") and wire.keys() == {"thoughtSignature"}
 
@@ -121,7 +130,10 @@ class Encoder:
         if media.data is None or id(media) in self._uploads:
             kind = {"mimeType": media.mime_type} if media.mime_type else {}
             return {"fileData": {"fileUri": media.url or self._uploads[id(media)], **kind}}
-        return {"inlineData": {"mimeType": media.mime_type, "data": self._as_base64(media.data)}}
+        return {"inlineData": self.blob(media.mime_type, media.data)}
+
+    def blob(self, mime_type: str, data: bytes) -> Wire:
+        return {"mimeType": mime_type, "data": self._as_base64(data)}
 
     def function_response(self, result: ToolResult, call: ToolCall) -> Wire:
         """The answer to a call. It has an id only if the server gave the call one."""

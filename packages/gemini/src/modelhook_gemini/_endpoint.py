@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from modelhook import AuthError, ConfigError, NetworkError, ProviderError
 
@@ -42,6 +42,8 @@ async def post(config: Config, model: str, method: str, body: dict[str, Any]) ->
 async def sign_in(config: Config) -> tuple[Any, str | None]:
     """Fresh credentials, or None where a key serves, and the project."""
     if config.api_key:
+        if not (config.api_key.isascii() and config.api_key.isprintable()):
+            raise ConfigError("The Gemini API key holds a line break or non-ASCII text. Copy it again.")
         return None, config.project
     if not config.vertex:
         raise missing_key()
@@ -94,6 +96,11 @@ def base_url(config: Config) -> str:
     if location in ("us", "eu"):
         return f"https://aiplatform.{location}.rep.googleapis.com"
     return f"https://{'' if location == 'global' else f'{location}-'}aiplatform.googleapis.com"
+
+
+def is_loopback(url: str) -> bool:
+    """Such a server is reached without a proxy."""
+    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
 def _model_path(config: Config, project: str | None, model: str) -> str:

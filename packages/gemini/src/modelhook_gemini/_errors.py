@@ -30,6 +30,10 @@ def missing_key() -> AuthError:
     return AuthError(f"There is no Gemini API key. {_SET_A_KEY}")
 
 
+def without_key(text: str, key: str | None) -> str:
+    return text.replace(key, "[key]") if key else text
+
+
 def explained(error: ProviderError, *, vertex: bool = False) -> ProviderError:
     """The error with what Google's details add: a truer type, the fix, and the wait that it asks for."""
     details = _details(error.body)
@@ -59,12 +63,11 @@ def _details(body: Any) -> list[dict[str, Any]]:
     return []
 
 
-def prompt_blocked(feedback: dict[str, Any]) -> BlockedError:
-    reason = feedback["blockReason"]
-    return BlockedError(
-        f"Gemini blocked the prompt ({_why(reason, feedback, 'blockReasonMessage')}). Reword it.",
-        reason=reason,
-    )
+def check_prompt(feedback: dict[str, Any]) -> None:
+    reason = feedback.get("blockReason") or (feedback.get("blockReasonMessage") and "OTHER")
+    if reason and not reason.endswith("_UNSPECIFIED"):
+        why = _why(reason, feedback, "blockReasonMessage")
+        raise BlockedError(f"Gemini blocked the prompt ({why}). Reword it.", reason=reason)
 
 
 def bad_ending(candidate: dict[str, Any]) -> ReplyError:

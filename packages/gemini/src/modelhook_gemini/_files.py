@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import asyncio
 import io
 import os
 import re
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from modelhook import DeadlineError, InputError, Media, Message, ProviderError, Registry, ToolResult
 
 from ._config import Config, config_of
-from ._local import LocalFile, inspect_file
-from ._sdk import attempt, blocking, developer_client, pauses
+from ._local import LocalFile, as_path, inspect_file
+from ._sdk import attempt, blocking, developer_client, polls
 
 MAX_FILE_BYTES = 2 * 1024**3
 _MAX_INLINE_PDF_BYTES = 50_000_000
@@ -37,12 +35,13 @@ async def aupload_file(
     `timeout` bounds the wait, in seconds, while Google processes it.
     """
     source: Media | LocalFile
+    in_time = polls(timeout)
     if isinstance(file, Media):
         if file.data is None:
             raise InputError("This media is a URL already, so there is nothing to upload.")
         source = file
     else:
-        source = inspect_file(Path(file).expanduser(), MAX_FILE_BYTES, mime_type=mime_type)
+        source = inspect_file(as_path(file), MAX_FILE_BYTES, mime_type=mime_type)
     settings: Any = {"mime_type": mime_type or source.mime_type, "display_name": source.name}
     label = source.name or "The attachment"
     async with developer_client(registry, "The Files API") as client:
@@ -52,11 +51,10 @@ async def aupload_file(
                 return await client.files.upload(file=stream, config=settings)
 
         stored = await attempt(registry, send)
-        name, waits = stored.name, pauses(timeout)
+        name = stored.name
         while stored.state == "PROCESSING":
-            if (pause := next(waits, None)) is None:
+            if not await in_time():
                 raise DeadlineError(f"Google was still processing {label} ({name}) after {timeout:g} s.")
-            await asyncio.sleep(pause)
             stored = await attempt(registry, lambda: client.files.get(name=name))
     if stored.state == "FAILED" or not stored.uri:
         reason = stored.error.message if stored.error else "no reason given"

@@ -41,7 +41,7 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
 
     method = "streamGenerateContent?alt=sse" if request.stream else "generateContent"
     activity = Activity(config.issuer, f"server_{len(request.messages)}")
-    written = 0
+    written = ""
     for _ in range(MAX_CONTINUATIONS):
         decoder = Decoder(config.issuer, activity, partial(is_action, request), written)
         try:
@@ -69,7 +69,7 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
             yield Finish("length" if decoder.reason == "MAX_TOKENS" else "stop", decoder.reason)
             return
         body = {**body, "continuationToken": decoder.continuation_token}
-        written += sum(map(len, decoder.texts))
+        written += "".join(decoder.texts)
     raise IncompleteReplyError(
         f"Gemini had not finished after {MAX_CONTINUATIONS} requests. Set max_output_tokens.",
         reason="CONTINUATION",

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
-from modelhook import InputError, ModelhookError, ProviderError, Registry
+from modelhook import InputError, NotFoundError, ProviderError, Registry
 
 from ._local import LocalFile
-from ._records import Upload, UploadError, as_document
-from ._sdk import attempt
+from ._records import Document, Upload, UploadError, as_document
+from ._sdk import attempt, for_each
 
 if TYPE_CHECKING:
     from google.genai.client import AsyncClient
 
-T = TypeVar("T")
-_AT_ONCE = 4
+
+NOT_INDEXED = "Google could not index it."
 
 
 class Indexer:
@@ -59,17 +58,14 @@ class Indexer:
             self._progress(self._upload)
 
         self._progress(self._upload)
-        await self._for_each(settings, send_one)
+        await for_each(settings, send_one)
 
-    async def wait(self, pauses: Iterator[float]) -> bool:
+    async def wait(self, in_time: Callable[[], Awaitable[bool]]) -> bool:
         """False if the time ran out."""
-        await self._for_each(list(self._operations), self._settle)
-        while self._operations:
-            if (pause := next(pauses, None)) is None:
-                return False
-            await asyncio.sleep(pause)
-            await self._for_each(list(self._operations), self._poll)
-        return True
+        await for_each(list(self._operations), self._settle)
+        while self._operations and await in_time():
+            await for_each(list(self._operations), self._poll)
+        return not self._operations
 
     def outcome(self) -> Upload:
         upload = self._upload
@@ -91,7 +87,10 @@ class Indexer:
         operation = self._operations[name]
         if key := operation.response and operation.response.document_name:
             documents = self._client.file_search_stores.documents
-            document = as_document(await attempt(self._registry, lambda: documents.get(name=key)))
+            try:
+                document = as_document(await attempt(self._registry, lambda: documents.get(name=key)))
+            except NotFoundError:  # it does not show yet
+                document = Document(key, name, "active" if operation.done else "pending")
             if document.state == "pending" and not operation.error:
                 return
         elif not (operation.done or operation.error):
@@ -99,26 +98,9 @@ class Indexer:
         if key and document.state != "failed" and not operation.error:
             self._upload.documents.append(document)
         else:
-            self._upload.failed[name] = (operation.error or {}).get("message") or "Google could not index it."
+            self._upload.failed[name] = (operation.error or {}).get("message") or NOT_INDEXED
         del self._operations[name]
         self._progress(self._upload)
-
-    async def _for_each(self, items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> None:
-        queue = iter(items)
-
-        async def worker() -> None:
-            for item in queue:
-                await work(item)
-
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(_AT_ONCE):
-                    group.create_task(worker())
-        except ExceptionGroup as failures:
-            error = failures.exceptions[0]
-            if isinstance(error, ModelhookError) and (sent := len(self._upload.uploaded)):
-                error.args = (f"{error} {sent} files were uploaded; skip_existing sends only the rest.",)
-            raise error from None
 
 
 def _is_about_the_file(error: ProviderError) -> bool:

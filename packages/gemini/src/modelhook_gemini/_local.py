@@ -20,6 +20,19 @@ class LocalFile:
         """The SDK gets an open file, since it puts a path's name in a header, which must be ASCII."""
         return _open(self.path)
 
+    def checksum(self, settings: object) -> str:
+        """Of the content and the settings that it is indexed with."""
+        import hashlib
+
+        with self.open() as stream:
+            return hashlib.file_digest(stream, lambda: hashlib.sha256(ascii(settings).encode())).hexdigest()
+
+
+def as_path(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Give the path of what to upload, not {type(path).__name__}.")
+    return Path(path).expanduser()
+
 
 def _open(path: Path) -> IO[bytes]:
     try:
@@ -46,7 +59,8 @@ def inspect_file(
         if b"\0" in head:
             raise
         mime_type = "text/plain"
-    return LocalFile(path, (name or path.name).encode(errors="replace").decode(), mime_type)
+    name = (name or path.name).encode(errors="replace").decode()
+    return LocalFile(path, name, mime_type)
 
 
 def find_documents(path: Path) -> tuple[list[LocalFile], dict[str, str]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from modelhook import ConfigError, ProviderError
 
-from ._citations import read_metadata
+from ._citations import CHECKSUM_KEY, read_metadata
 
 Metadata = Mapping[str, str | float | Sequence[str]]
 MAX_METADATA_ENTRIES = 20
@@ -37,6 +37,8 @@ class Document:
     size_bytes: int = 0
     metadata: dict[str, Any] = field(default_factory=dict, hash=False)
     created: datetime | None = None
+    checksum: str | None = field(default=None, repr=False)
+    """What `upload` knows the file again by."""
 
 
 @dataclass
@@ -82,12 +84,11 @@ def as_document(document: Any) -> Document:
         document.size_bytes or 0,
         read_metadata(entries),
         document.create_time,
+        next((each.get("stringValue") for each in entries if each.get("key") == CHECKSUM_KEY), None),
     )
 
 
-def write_metadata(metadata: Metadata | None) -> list[dict[str, Any]] | None:
-    if not metadata:
-        return None
+def write_metadata(metadata: Metadata) -> list[dict[str, Any]]:
     if not isinstance(metadata, Mapping) or len(metadata) > MAX_METADATA_ENTRIES:
         raise ConfigError(f"A document's metadata is a dict of at most {MAX_METADATA_ENTRIES} entries.")
     return [{"key": str(key), **_metadata_value(key, value)} for key, value in metadata.items()]
@@ -95,9 +96,9 @@ def write_metadata(metadata: Metadata | None) -> list[dict[str, Any]] | None:
 
 def _metadata_value(key: str, value: object) -> dict[str, Any]:
     if isinstance(value, str):
-        return {"string_value": value}
+        return {"stringValue": value}
     if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
-        return {"numeric_value": value}
+        return {"numericValue": value}
     if isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
-        return {"string_list_value": {"values": list(value)}}
+        return {"stringListValue": {"values": list(value)}}
     raise ConfigError(f"The metadata {key!r} must be text, a number or a list of texts, not {value!r}.")

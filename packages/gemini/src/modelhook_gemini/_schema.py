@@ -2,25 +2,16 @@
 
 import json
 import math
-from typing import Any
 
-from modelhook import schema
+from modelhook import ConfigError, schema
 
-Schema = dict[str, Any]
+from ._references import Schema, loops
 
 # Gemini ignores these, so the description tells the model.
 _DESCRIBED = (
     *("pattern", "minLength", "maxLength", "multipleOf", "uniqueItems", "contains", "minProperties"),
-    *(
-        "maxProperties",
-        "propertyNames",
-        "patternProperties",
-        "dependentRequired",
-        "not",
-        "if",
-        "then",
-        "else",
-    ),
+    *("maxProperties", "propertyNames", "patternProperties", "dependentRequired"),
+    *("not", "if", "then", "else"),
 )
 _MOVED = ("const", "exclusiveMinimum", "exclusiveMaximum", "allOf", "examples")
 _TYPES = {type(None): "null", bool: "boolean", list: "array", dict: "object"}
@@ -28,10 +19,33 @@ _TYPES = {type(None): "null", bool: "boolean", list: "array", dict: "object"}
 
 @schema.cached
 def translate(original: Schema) -> Schema:
+    try:
+        return _translate(original)
+    except (TypeError, AttributeError, ValueError) as error:
+        raise ConfigError(f"A keyword of a JSON Schema has a value of the wrong kind ({error}).") from None
+
+
+def _translate(original: Schema) -> Schema:
     root = dict(original)
     if "definitions" in root:
         root["$defs"] = root.pop("definitions") | root.get("$defs", {})
-    return schema.transform(root, _translate_node)
+    references: list[object] = []
+
+    def translate_node(node: Schema) -> Schema:
+        node = _translate_node(node)
+        references.append(node.get("$ref"))
+        if "$ref" in node and not all(key.startswith("$") for key in node):  # it may have no other siblings
+            node["anyOf"] = [{"$ref": node.pop("$ref")}]
+        return node
+
+    root = schema.transform(root, translate_node)
+    for node, name in list(loops(root, {each for each in references if isinstance(each, str)})):
+        if name is None:
+            node["additionalProperties"] = True
+        elif name in node["required"]:
+            node["required"] = [each for each in node["required"] if each != name]
+            describe(node, {"also required": name})
+    return root
 
 
 def _translate_node(node: Schema) -> Schema:
@@ -44,15 +58,17 @@ def _translate_node(node: Schema) -> Schema:
     _translate_bound(node, "exclusiveMaximum", "maximum", -1)
     notes = {key: node[key] for key in _DESCRIBED if key in node}
     notes |= {key: node.pop(key) for key in _MOVED if key in node}
+    describe(node, notes)
+    if isinstance(reference := node.get("$ref"), str) and reference.startswith("#/definitions/"):
+        node["$ref"] = reference.replace("definitions", "$defs", 1)
+    return node
+
+
+def describe(node: Schema, notes: Schema) -> None:
+    """Tells the model in the description what the schema cannot say."""
     if notes:
         note = ", ".join(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in notes.items())
         node["description"] = f"{node.get('description', '')} ({note})".lstrip()
-    if isinstance(reference := node.get("$ref"), str):
-        if reference.startswith("#/definitions/"):
-            node["$ref"] = reference.replace("definitions", "$defs", 1)
-        if not all(key.startswith("$") for key in node):  # a reference may have no other siblings
-            node["anyOf"] = [{"$ref": node.pop("$ref")}]
-    return node
 
 
 def _merge_all_of(node: Schema) -> Schema:
@@ -83,7 +99,7 @@ def _translate_choices(node: Schema) -> None:
             options.insert(0, _typed({"enum": plain}))
         node.update(options[0] if len(options) == 1 else {"anyOf": options})
         if others != [None]:
-            node["description"] = f"{node.get('description', '')} (one of: {json.dumps(values)})".lstrip()
+            describe(node, {"one of": values})
     elif values:
         _typed(node)
 

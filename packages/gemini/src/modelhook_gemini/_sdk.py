@@ -5,11 +5,10 @@ from __future__ import annotations
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
-from urllib.parse import urlsplit
 
 from modelhook import (
     ConfigError,
@@ -25,8 +24,8 @@ from modelhook import (
 )
 
 from ._config import Config, config_of
-from ._endpoint import base_url, sign_in
-from ._errors import explained
+from ._endpoint import base_url, is_loopback, sign_in
+from ._errors import explained, without_key
 
 if TYPE_CHECKING:
     from google.genai.client import AsyncClient
@@ -35,6 +34,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _SILENCE_SECONDS = 300
+_AT_ONCE = 4
 
 
 @asynccontextmanager
@@ -56,7 +56,7 @@ async def sdk_client(registry: Registry | None, **http_options: Any) -> AsyncIte
         transport = config.http_client
         if not hasattr(transport, "aclose"):
             # Our own, since the SDK's would be aiohttp, and would follow a redirect with the key.
-            direct = transport is not None or urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+            direct = transport is not None or is_loopback(url)
             relay = None if transport is None else _relay(transport)
             own = httpx2.AsyncClient(verify=tls, trust_env=not direct, transport=relay)
             transport = await stack.enter_async_context(own)
@@ -139,18 +139,36 @@ async def attempt(
         await asyncio.sleep(Retry().wait_after(ours, failures, None))
 
 
-def pauses(timeout: float) -> Iterator[float]:
-    """The growing waits between polls, which run out `timeout` seconds after the first."""
+def polls(timeout: float) -> Callable[[], Awaitable[bool]]:
+    """A function that waits longer each time, and gives False from `timeout` seconds after its first call."""
     if not (isinstance(timeout, int | float) and timeout > 0):
         raise ConfigError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+    end, pause = None, 0.05
 
-    def waits() -> Iterator[float]:
-        end, pause = time.monotonic() + timeout, 0.1
-        while (left := end - time.monotonic()) > 0:
-            yield min(pause, left)
-            pause = min(pause * 2, 5)
+    async def in_time() -> bool:
+        nonlocal end, pause
+        end, pause = end or time.monotonic() + timeout, min(pause * 2, 5)
+        if (left := end - time.monotonic()) > 0:
+            await asyncio.sleep(min(pause, left))
+        return left > 0
 
-    return waits()
+    return in_time
+
+
+async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> None:
+    """Works on a few items at a time. The first error stops the rest."""
+    queue = iter(items)
+
+    async def worker() -> None:
+        for item in queue:
+            await work(item)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(_AT_ONCE):
+                group.create_task(worker())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
 
 
 def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
@@ -170,12 +188,9 @@ def translated(error: Exception, config: Config, token: str | None = None) -> Mo
 
     from modelhook import http
 
-    def scrubbed(text: str) -> str:
-        secret = token or config.api_key
-        return text.replace(secret, "[key]") if secret else text
-
+    secret = token or config.api_key
     if isinstance(error, errors.APIError):
-        body = json.loads(scrubbed(json.dumps(error.details, default=str)))
+        body = json.loads(without_key(json.dumps(error.details, default=str), secret))
         refusal: ProviderError = http.status_error(
             error.code, body, "Gemini", getattr(error.response, "headers", None)
         )
@@ -190,5 +205,5 @@ def translated(error: Exception, config: Config, token: str | None = None) -> Mo
     if kinds & {"UnsupportedProtocol", "InvalidURL", "LocalProtocolError"}:
         return ConfigError("Cannot make a request to Gemini. Check the base URL, the key and the headers.")
     if "HTTPError" in kinds:
-        return NetworkError(scrubbed(f"The connection to Gemini failed ({type(error).__name__}: {error})."))
+        return NetworkError(without_key(f"The connection to Gemini failed ({error!r}).", secret))
     return None

@@ -6,17 +6,28 @@ import asyncio
 import os
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from modelhook import ConfigError, DeadlineError, ProviderError, Registry
+from modelhook import ConfigError, DeadlineError, InputError, NotFoundError, ProviderError, Registry
 
 from ._builtins import given, store_name
-from ._indexing import Indexer
-from ._local import find_documents
-from ._records import Document, Metadata, Store, Upload, as_document, as_store, write_metadata
-from ._sdk import attempt, blocking, developer_client, pauses
+from ._citations import CHECKSUM_KEY
+from ._indexing import NOT_INDEXED, Indexer
+from ._local import as_path, find_documents
+from ._records import (
+    MAX_METADATA_ENTRIES,
+    Document,
+    Metadata,
+    Store,
+    Upload,
+    as_document,
+    as_store,
+    write_metadata,
+)
+from ._sdk import attempt, blocking, developer_client, for_each, polls
 
 if TYPE_CHECKING:
     from google.genai.client import AsyncClient
@@ -91,49 +102,81 @@ class _Account:
         metadata: Metadata | Callable[[Path], Metadata] | None = None,
         chunk_tokens: int | None = None,
         overlap_tokens: int | None = None,
-        skip_existing: bool = False,
+        if_changed: Literal["refuse", "replace", "add"] = "refuse",
         progress: Callable[[Upload], object] | None = None,
         wait: bool = True,
         timeout: float = 600,
     ) -> Upload:
         """Uploads a file or a folder, then waits at most `timeout` seconds until it is indexed.
 
-        `metadata` may be a function of each file's path. `skip_existing` leaves out the files whose names the
-        store has. `progress` is called at the start and after each step.
+        A file that the store has is left out; `if_changed` decides about one that it has in another version.
+        `metadata` may be a function of each file's path. `progress` is called at the start and at each step.
         """
-        name, waits = store_name(store), pauses(timeout)
-        files, skipped = await asyncio.to_thread(find_documents, Path(path).expanduser())
+        name, in_time = store_name(store), polls(timeout)
         sizes = given(max_tokens_per_chunk=chunk_tokens, max_overlap_tokens=overlap_tokens)
         if not all(type(size) is int and size >= 0 for size in sizes.values()):
             raise ConfigError("chunk_tokens and overlap_tokens are whole numbers of tokens.")
-        if skip_existing:
-            there = {each.display_name for each in await self._documents(name) if each.state != "failed"}
-            skipped |= {file.name: "The store has it." for file in files if file.name in there}
-            files = [file for file in files if file.name not in there]
-        settings = {
-            file: given(
+        if if_changed not in ("refuse", "replace", "add") or (if_changed == "replace" and not wait):
+            raise ConfigError('if_changed is "refuse", "add" or "replace", which has to wait for indexing.')
+        files, skipped = await asyncio.to_thread(find_documents, as_path(path))
+        settings, checksums = {}, {}
+        for file in files:
+            entries = write_metadata((metadata(file.path) if callable(metadata) else metadata) or {})
+            checksums[file.name] = await asyncio.to_thread(
+                file.checksum, (sorted(map(ascii, entries)), sizes)
+            )
+            entries.append({"key": CHECKSUM_KEY, "stringValue": checksums[file.name]})
+            settings[file] = given(
                 display_name=file.name,
                 mime_type=file.mime_type,
-                custom_metadata=write_metadata(metadata(file.path) if callable(metadata) else metadata),
+                custom_metadata=entries[:MAX_METADATA_ENTRIES],
                 chunking_config={"white_space_config": sizes} if sizes else None,
             )
-            for file in files
-        }
-        upload = Upload(len(files), skipped=skipped)
+        same, others = await self._versions(name, checksums)
+        changed = sorted({each.display_name for each in others if each.state != "failed"} - same.keys())
+        if changed and if_changed == "refuse":
+            raise InputError(
+                f"{name} has another version of {len(changed)} of the files, such as {changed[0]!r}. Set "
+                'if_changed to "replace" those, or to "add" the new ones beside them.'
+            )
+        settings = {file: each for file, each in settings.items() if file.name not in same}
+        upload = Upload(len(settings), skipped=skipped | dict.fromkeys(same, "The store has it."))
         async with developer_client(self.registry, "File Search") as client:
             indexer = Indexer(client, self.registry, upload, progress)
             await indexer.send(name, settings)
-            if wait and not await indexer.wait(waits):
+            if wait and not await indexer.wait(in_time):
                 raise _still_indexing(name, indexer.pending, timeout)
+        if wait and any(each.state == "pending" for each in same.values()):  # from an earlier upload
+            await self._wait(name, timeout=timeout)
+            indexed, _ = await self._versions(name, checksums)
+            upload.failed |= dict.fromkeys(same.keys() - indexed.keys(), NOT_INDEXED)
+        if if_changed == "replace":
+            stale = [each for each in others if each.display_name not in upload.failed]
+            await for_each(stale, self._delete_document)
         return indexer.outcome()
+
+    async def _versions(
+        self, store: str, checksums: dict[str, str]
+    ) -> tuple[dict[str, Document], list[Document]]:
+        """By file name, the document that holds the file as it is; and the others with those names."""
+        same: dict[str, Document] = {}
+        others: list[Document] = []
+        with suppress(NotFoundError):  # a missing store is for the upload to report
+            for document in await self._documents(store):
+                if (name := document.display_name) not in checksums:
+                    continue
+                if name not in same and document.checksum == checksums[name] and document.state != "failed":
+                    same[name] = document
+                else:
+                    others.append(document)
+        return same, others
 
     async def _wait(self, store: Store | str, *, timeout: float = 600) -> Store:
         """Waits until no document of the store is pending, and returns the store."""
-        waits = pauses(timeout)
+        in_time = polls(timeout)
         while (found := await self._get(store)).pending_documents:
-            if (pause := next(waits, None)) is None:
+            if not await in_time():
                 raise _still_indexing(found.name, found.pending_documents, timeout)
-            await asyncio.sleep(pause)
         return found
 
 
@@ -170,5 +213,5 @@ async def _all(first_page: Awaitable[Any]) -> list[Any]:
 def _still_indexing(store: str, pending: int, timeout: float) -> DeadlineError:
     return DeadlineError(
         f"Google was still indexing {pending} of the documents in {store} after {timeout:g} s. "
-        "They are uploaded and the work goes on, so wait for the store again instead of uploading again."
+        "They are uploaded and the work goes on, so wait for the store again."
     )

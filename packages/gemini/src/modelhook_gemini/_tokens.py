@@ -25,6 +25,8 @@ async def acount_tokens(
     """The input tokens that `modelhook.generate` would spend on these arguments. Nothing is generated."""
     if isinstance(model, str):
         model = modelhook.lookup_model(PREFIX, model.removeprefix(f"{PREFIX}/"), registry=registry)
+    if not isinstance(model, Model) or model.provider != PREFIX:
+        raise ConfigError("count_tokens takes a Gemini model or its name.")
     registry = registry or model.registry
     history = [*([Message.system(system)] if system else []), *messages]
     history += [] if prompt is None else [Message.user(prompt)]

@@ -41,7 +41,9 @@ _DEPARTURES = {
     r"embedding": Capabilities(**dict.fromkeys(Capabilities.model_fields, False) | {"embed": True}),
 }
 _THINKING_LEVELS = {
-    r"gemini-[12]\..*": "",
+    r"gemini-[12]\..*|gemini-3\.8-live(?!-extended).*": "",
+    r"gemini-3\.8-live-extended.*": "low medium high",
+    r"gemini-4-live.*": "minimal low medium high",
     r"gemini-4-(hydrogen|neon)": "low medium high xhigh",
     r"gemini-4-(argon|carbon)|gemini-3\.[78]-flash|gemini-3\.1-pro-preview.*": "low medium high",
     r"gemini-3(\.[156])?-flash(-lite|-preview)?": "minimal low medium high",
@@ -53,7 +55,7 @@ _THINKING_LEVELS = {
 class Traits:
     capabilities: Capabilities
     legacy: bool
-    """From before Gemini 3: it checks no signatures, and takes no steps of built-in tools as history."""
+    """From before Gemini 3, so it checks no signatures."""
     ignores_sampling: bool
     thinking_levels: tuple[str, ...] | None
     """None where they are not known."""
@@ -79,7 +81,7 @@ def traits_of(model: str) -> Traits:
         legacy=bool(re.search(_LEGACY, name)),
         ignores_sampling=(int(version[1]), int(version[2] or 0)) >= (3, 5) if version else "helium" in name,
         thinking_levels=next(levels, None),
-        takes_budget=not name.startswith(("gemini-4", "gemma")),
+        takes_budget=not name.startswith(("gemini-4", "gemma", "gemini-3.8-live-extended")),
         takes_task_type=not new_embedding,
         embedding_tokens=8192 if new_embedding else 2048,
         speaks="-tts" in name,

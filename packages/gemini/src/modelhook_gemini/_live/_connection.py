@@ -38,8 +38,8 @@ from modelhook import (
 
 from .._config import Config, GenerationConfig, config_of
 from .._encode import Wire
-from .._endpoint import base_url
-from .._errors import explained
+from .._endpoint import base_url, is_loopback
+from .._errors import explained, without_key
 from .._sdk import sdk_client
 from ._frames import Reader, Writer
 from ._setup import Scheduling, Setup
@@ -146,7 +146,7 @@ async def connected(request: Request[GenerationConfig], handle: str | None) -> A
         "ping_interval": None,
         "close_timeout": 1,
         "logger": _NO_LOG,
-        "proxy": None if urlsplit(base_url(config)).hostname in ("localhost", "127.0.0.1", "::1") else True,
+        "proxy": None if is_loopback(base_url(config)) else True,
     }
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(sdk_client(request.registry, async_client_args=options))
@@ -199,7 +199,7 @@ def _sdk_config(fields: Wire) -> types.LiveConnectConfig:
 
 def _close_error(code: int, reason: str, config: Config, expiring: bool = False) -> ProviderError:
     """Live reports errors by closing. Each gets the type of the same error over HTTP."""
-    why = f": {_without_key(reason, config)!r}" if reason else "."
+    why = f": {without_key(reason, config.api_key)!r}" if reason else "."
     message = f"Gemini Live closed the connection with code {code}{why}"
     if "quota" in reason.lower() or "exhausted" in reason.lower():
         return RateLimitError(message, status=429)
@@ -212,12 +212,8 @@ def _close_error(code: int, reason: str, config: Config, expiring: bool = False)
 
 
 def _refusal(status: int, text: object, config: Config, headers: Any = None) -> ProviderError:
-    refusal = http.status_error(status, _without_key(str(text), config), "Gemini Live", headers)
+    refusal = http.status_error(status, without_key(str(text), config.api_key), "Gemini Live", headers)
     return explained(refusal, vertex=bool(config.vertex))
-
-
-def _without_key(text: str, config: Config) -> str:
-    return text.replace(config.api_key, "[key]") if config.api_key else text
 
 
 def _unreadable() -> MalformedReplyError:

@@ -1,6 +1,5 @@
 """Live's messages from and to the core's. No I/O."""
 
-import base64
 import re
 from collections.abc import Iterator
 from itertools import count
@@ -25,7 +24,7 @@ from modelhook import (
 from .._activity import Activity
 from .._citations import citations, merged_grounding
 from .._decode import usage_of
-from .._encode import Encoder, Wire
+from .._encode import Encoder, Wire, bytes_of
 from ._setup import Setup
 
 _AUDIO_BYTES_A_FRAME = 128 * 1024
@@ -84,14 +83,14 @@ class Writer:
             raise UnsupportedError(f"Gemini Live streams the bytes of audio and images, not {media!r}.")
         if media.mime_type.startswith("image/"):
             self._image = media
-            yield {"realtimeInput": {"video": self._encoder.media(media)["inlineData"]}}
+            yield {"realtimeInput": {"video": self._encoder.blob(media.mime_type, media.data)}}
             return
         if self._marks_speech and not self._speaking:
             self._speaking = True
             yield {"realtimeInput": {"activityStart": {}}}
         for start in range(0, len(media.data), _AUDIO_BYTES_A_FRAME):
-            data = base64.b64encode(media.data[start : start + _AUDIO_BYTES_A_FRAME])
-            yield {"realtimeInput": {"audio": {"mimeType": media.mime_type, "data": data.decode()}}}
+            piece = media.data[start : start + _AUDIO_BYTES_A_FRAME]
+            yield {"realtimeInput": {"audio": self._encoder.blob(media.mime_type, piece)}}
 
 
 class Reader:
@@ -128,10 +127,7 @@ class Reader:
         for part in (content.get("modelTurn") or {}).get("parts") or ():
             if (blob := part.get("inlineData")) and blob.get("data"):
                 kind = blob.get("mimeType", "audio/pcm")
-                yield Media(
-                    kind + ";rate=24000" * (kind == "audio/pcm"),
-                    base64.b64decode(blob["data"], altchars=b"-_"),
-                )
+                yield Media(kind + ";rate=24000" * (kind == "audio/pcm"), bytes_of(blob))
             elif part.get("text") and part.get("thought"):
                 yield Thinking(part["text"], provider_data=ProviderData(self._issuer, {}))
             elif part.get("text"):

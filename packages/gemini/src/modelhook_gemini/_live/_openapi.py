@@ -1,11 +1,11 @@
 """JSON Schema as the OpenAPI subset that Live takes. The core validates calls against the original."""
 
-import json
 from typing import Any
 
 from modelhook import UnsupportedError, schema
 
-from .._schema import Schema, translate
+from .._references import Schema, target
+from .._schema import describe, translate
 
 MAX_NODES = 10_000
 _KEPT = {
@@ -28,7 +28,9 @@ def openapi(original: Schema) -> Schema:
         if isinstance(reference := node.get("$ref"), str):
             if reference in inside:
                 raise UnsupportedError(f"{reference} contains itself, and Live takes no references")
-            return convert(_target(root, reference), (*inside, reference))
+            if (found := target(root, reference)) is None:
+                raise UnsupportedError(f"the reference {reference} points at nothing in it")
+            return convert(found, (*inside, reference))
         kinds = node.get("type") or ("object" if "properties" in node else [])
         if isinstance(kinds, list) and kinds:
             shared = {key: node[key] for key in node.keys() - {"description", "default"}}
@@ -50,9 +52,7 @@ def openapi(original: Schema) -> Schema:
                     result["required"] = required
             if isinstance(values := node.get("additionalProperties"), dict) and values:
                 notes["other values"] = convert(values, inside)
-        if notes:
-            note = ", ".join(f"{key}: {json.dumps(each, ensure_ascii=False)}" for key, each in notes.items())
-            result["description"] = f"{result.get('description', '')} ({note})".lstrip()
+        describe(result, notes)
         options = [convert(each, inside) for each in (*node.get("anyOf", ()), *node.get("oneOf", ()))]
         return _with_options(result, options)
 
@@ -68,13 +68,3 @@ def _with_options(node: Schema, options: list[Schema]) -> Schema:
         return node | {"anyOf": others} if others else node
     descriptions = [each["description"] for each in (node, others[0]) if "description" in each]
     return others[0] | node | ({"description": " ".join(descriptions)} if descriptions else {})
-
-
-def _target(root: Schema, reference: str) -> Any:
-    node: Any = root
-    try:
-        for step in reference.removeprefix("#/").split("/"):
-            node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
-    except (LookupError, TypeError, ValueError):
-        raise UnsupportedError(f"the reference {reference} points at nothing in it") from None
-    return node

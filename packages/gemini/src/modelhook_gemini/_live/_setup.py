@@ -16,10 +16,9 @@ from modelhook import (
     ToolCall,
     ToolResult,
     UnsupportedError,
-    http,
 )
 
-from .._body import build_body, built_ins
+from .._body import build_body, built_ins, with_extra
 from .._builtins import given
 from .._config import PREFIX, Config, GenerationConfig
 from .._encode import Encoder, Wire
@@ -38,19 +37,16 @@ class _Habits:
     behaviors: tuple[str, ...] = ("non_blocking", "blocking")
     """Of tool calls. The first is the default."""
     schedules: bool = True
-    levels: tuple[str, ...] | None = None
     needs_level: bool = False
     modalities: tuple[str, ...] = ("audio", "text")
     """The first is the default."""
 
 
-_LEVELS = ("low", "medium", "high")
 _SPEAKS = ("audio",)
 _BLOCKS = ("blocking", "non_blocking")
 _HABITS = {
-    r"3\.8-live-extended": _Habits(("non_blocking",), False, _LEVELS, True, _SPEAKS),
-    r"3\.8-live": _Habits(levels=(), modalities=_SPEAKS),
-    r"-4-live": _Habits(levels=("minimal", *_LEVELS), modalities=_SPEAKS),
+    r"3\.8-live-extended": _Habits(("non_blocking",), False, True, _SPEAKS),
+    r"3\.8-live|-4-live": _Habits(modalities=_SPEAKS),
     r"3\.1-flash-live": _Habits(("blocking",), modalities=_SPEAKS),
     r"native-audio": _Habits(_BLOCKS, modalities=_SPEAKS),
     r"-2\.[05]-": _Habits(_BLOCKS),
@@ -64,7 +60,7 @@ class Setup:
     def __init__(self, request: Request[GenerationConfig], config: Config, handle: str | None) -> None:
         options, self._model = request.config, request.model.id
         habits = next((each for key, each in _HABITS.items() if re.search(key, self._model)), _Habits())
-        if "-4-live" in self._model and options.thinking_level in _LEVELS:
+        if "-4-live" in self._model and options.thinking_level not in (None, "minimal"):
             habits = _Habits(("non_blocking",), False, modalities=_SPEAKS)
         self._habits = habits
         self._check(request)
@@ -89,12 +85,11 @@ class Setup:
         fields |= {"inputAudioTranscription": {}, "sessionResumption": given(handle=handle)}
         if "audio" in modalities:
             fields["outputAudioTranscription"] = {}
-        self.fields = http.merge(fields, options.extra_body)
+        self.fields = with_extra(fields, options.extra_body)
 
         earlier = [self._seed(each) for each in request.messages if each.role != "system" and not handle]
-        self.history = Encoder(config.issuer).conversation([each for each in earlier if each.parts])[
-            "contents"
-        ]
+        seed = Encoder(config.issuer).conversation([each for each in earlier if each.parts])
+        self.history = seed["contents"]
 
     def scheduling_of(self, tool: str) -> Scheduling:
         blocks = self._blocking.get(tool, self._habits.behaviors[0] == "blocking")
@@ -113,15 +108,6 @@ class Setup:
                 f"{self._model} answers only in {' or '.join(habits.modalities)}. Leave out "
                 "response_modalities: chunk.text has the words either way."
             )
-        if (
-            options.thinking_level
-            and habits.levels is not None
-            and options.thinking_level not in habits.levels
-        ):
-            fix = f"Its levels are {', '.join(habits.levels)}." if habits.levels else "Leave it out."
-            raise UnsupportedError(f"{self._model} has no thinking_level {options.thinking_level!r}. {fix}")
-        if habits.needs_level and options.thinking_budget is not None:
-            raise UnsupportedError(f"{self._model} takes no thinking_budget. Use thinking_level.")
         for tool in built_ins(request):
             if tool.declaration().keys() != {"googleSearch"}:
                 raise UnsupportedError(
