@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import modelhook
 from modelhook import Media, Screenshot, ToolError
-from modelhook_gemini import ComputerUse, GoogleSearch
+from modelhook_gemini import ComputerUse, GoogleSearch, safety_explanation
 from modelhook_gemini._computer_keys import chord
 
 MODEL = "gemini/gemini-3.8-flash"
@@ -219,7 +219,7 @@ def test_it_pickles():
 
 def test_an_approval_is_asked_first_and_acknowledged_in_that_result_alone(gemini, web):
     def approve(call):
-        web.log.append(call.arguments["safety_decision"]["explanation"])
+        web.log.append(safety_explanation(call))
         return True
 
     gemini.queue(Turn(action("go_back"), action("click_at", **AT, safety_decision=FLAG)), "Done.")
@@ -324,13 +324,36 @@ def test_a_function_may_have_the_name_of_an_excluded_or_inactive_action(gemini, 
     assert web.log == ["forward"]
 
 
-def test_a_flag_on_a_plain_function_keeps_it_from_running(gemini, web):
+@pytest.mark.parametrize("answer", [True, False])
+def test_a_flagged_function_runs_only_once_approved(gemini, web, answer):
     def pay(amount: int) -> None:
-        web.log.append("paid")
+        web.log.append(amount)
 
     gemini.queue(action("pay", amount=1, safety_decision=FLAG), "Done.")
-    run(web, pay)
-    assert (web.log, responses(gemini)[0]["safety_acknowledgement"]) == ([], False)
+    with pytest.raises(modelhook.ApprovalRequired) as caught:
+        run(web, pay)
+    [call] = caught.value.calls
+    assert (call.arguments, safety_explanation(call), web.log) == ({"amount": 1}, "This pays.", [])
+    saved = modelhook.load_messages(modelhook.dump_messages(caught.value.messages))
+    run(web, pay, messages=saved, approve=lambda call: answer)
+    assert (web.log, responses(gemini)[0]["safety_acknowledgement"]) == ([1] * answer, answer)
+    assert b"This pays." in gemini.requests[-1].data
+
+
+def test_a_function_with_any_other_safety_decision_never_runs(gemini, web):
+    gemini.queue(action("pay", safety_decision={"decision": "block"}))
+    with pytest.raises(modelhook.BlockedError, match="pay"):
+        run(web, modelhook.Tool("pay", function=lambda **_: web.log.append(1)), approve=lambda call: True)
+    assert not web.log
+
+
+def test_without_computer_use_a_safety_decision_is_an_argument_like_any_other(gemini):
+    def note(safety_decision: str) -> str:
+        return safety_decision
+
+    gemini.queue(action("note", safety_decision="fine"), "Done.")
+    modelhook.generate(MODEL, "Go.", tools=[note])
+    assert responses(gemini) == [{"output": "fine"}]
 
 
 def test_it_works_beside_search_and_an_output_schema(gemini, web):

@@ -40,6 +40,10 @@ def test_importing_the_plugin_loads_nothing_heavy():
     assert not {"google", "httpx", "httpx2", "aiohttp", "click", "rich", "websockets"} & set(loaded.split())
 
 
+def test_every_public_name_loads():
+    assert all(getattr(modelhook_gemini, name) for name in modelhook_gemini.__all__)
+
+
 def test_a_plain_call_sends_no_defaults(gemini, call):
     gemini.queue("Hello there")
     reply = call(MODEL, "Hi", system="Be brief.")

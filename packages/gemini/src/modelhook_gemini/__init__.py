@@ -7,23 +7,27 @@ import modelhook
 
 from ._activity import search_suggestions
 from ._builtins import CodeExecution, FileSearch, GeminiTool, GoogleMaps, GoogleSearch, UrlContext
-from ._config import PREFIX, Config, EmbedConfig, GenerationConfig
-from ._files import adelete_file, aupload_file, delete_file, upload_file
+from ._config import PREFIX, Config, GenerationConfig
 from ._provider import define_model, init, model, served_models
-from ._tokens import acount_tokens, count_tokens
 
 if TYPE_CHECKING:
     import click
 
-    from ._computer import ComputerUse
+    from ._computer import ComputerUse, safety_explanation
+    from ._embed import EmbedConfig
+    from ._files import adelete_file, aupload_file, delete_file, upload_file
     from ._records import Document, Store, Upload, UploadError
     from ._stores import AsyncStores, Stores
+    from ._tokens import acount_tokens, count_tokens
 else:
     # These load on first use, so that a plain call does not pay for them.
     _LATER = {
-        "ComputerUse": "._computer",
+        **dict.fromkeys(("ComputerUse", "safety_explanation"), "._computer"),
+        "EmbedConfig": "._embed",
+        **dict.fromkeys(("adelete_file", "aupload_file", "delete_file", "upload_file"), "._files"),
         **dict.fromkeys(("Document", "Store", "Upload", "UploadError"), "._records"),
         **dict.fromkeys(("AsyncStores", "Stores"), "._stores"),
+        **dict.fromkeys(("acount_tokens", "count_tokens"), "._tokens"),
     }
 
     def __getattr__(name):
@@ -57,6 +61,7 @@ __all__ = [
     "delete_file",
     "init",
     "model",
+    "safety_explanation",
     "search_suggestions",
     "upload_file",
 ]

@@ -1,20 +1,18 @@
 """A request as the body of generateContent. No I/O."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from pydantic.alias_generators import to_snake
-
-from modelhook import Adjustment, ConfigError, Request, Tool, UnsupportedError
+from modelhook import Adjustment, ConfigError, Media, Message, Request, Tool, ToolResult, UnsupportedError
 
 from ._builtins import GeminiTool, given
 from ._config import Config, GenerationConfig
 from ._encode import Encoder, Wire
-from ._schema import translate
 from ._traits import Traits, traits_of
 
 MAX_FUNCTIONS = 512
+_MAX_INLINE_PDF_BYTES = 50_000_000
 _SAMPLING = {"temperature": "temperature", "top_p": "topP", "top_k": "topK"}
 
 
@@ -51,6 +49,19 @@ def build_body(
     return with_extra(body, options.extra_body), notes
 
 
+def too_large_to_inline(messages: Sequence[Message], config: Config) -> list[Media]:
+    """The media that does not fit in the request. Earlier media goes first, so the choice is stable."""
+    room, left_over = config.inline_limit, []
+    for part in [part for each in messages for part in each.parts if type(part) in (Media, ToolResult)]:
+        for media in part.media if isinstance(part, ToolResult) else (part,):
+            if isinstance(media, Media) and (size := len(media.data or b"")):
+                if size > room or (size > _MAX_INLINE_PDF_BYTES and media.mime_type == "application/pdf"):
+                    left_over.append(media)
+                else:
+                    room -= size
+    return left_over
+
+
 def with_extra(body: Wire, extra: Wire | None) -> Wire:
     """The body with `extra_body` merged in. Its `tools` join the others, which would else be lost."""
     if not extra:
@@ -65,8 +76,8 @@ def with_extra(body: Wire, extra: Wire | None) -> Wire:
 
 def _respelt(extra: Mapping[str, Any], body: Wire) -> Wire:
     """Google takes snake_case too, so `generation_config` has to meet the body's `generationConfig`."""
-    ours = {to_snake(key): key for key in body}
-    respelt = {ours.get(key, key): value for key, value in extra.items()}
+    ours = {key.lower(): key for key in body}
+    respelt = {ours.get(key.replace("_", ""), key): value for key, value in extra.items()}
     for key, value in respelt.items():
         if isinstance(value, Mapping) and isinstance(body.get(key), dict):
             respelt[key] = _respelt(value, body[key])
@@ -75,8 +86,11 @@ def _respelt(extra: Mapping[str, Any], body: Wire) -> Wire:
 
 def is_action(request: Request[Any], name: str) -> bool:
     """Whether the server declared this function by itself, as it does for Computer Use."""
-    offered = any(tool.client_tool() for tool in request.server_tools)
-    return offered and all(tool.name != name for tool in request.tools)
+    return offers_actions(request) and all(tool.name != name for tool in request.tools)
+
+
+def offers_actions(request: Request[Any]) -> bool:
+    return any(tool.client_tool() for tool in request.server_tools)
 
 
 def built_ins(request: Request[Any]) -> list[GeminiTool]:
@@ -96,7 +110,7 @@ def _tools(request: Request[Any], vertex: bool) -> Wire:
     if len(request.tools) > MAX_FUNCTIONS:
         raise UnsupportedError(f"Gemini takes at most {MAX_FUNCTIONS} functions, not {len(request.tools)}.")
     if request.tools:
-        tools.append({"functionDeclarations": [_declaration(tool) for tool in request.tools]})
+        tools.append({"functionDeclarations": list(_declarations(request.tools))})
         # "auto" sends no mode, since AUTO is refused beside built-in tools.
         if (choice := request.tool_choice) != "auto":
             names = None if choice in ("none", "required") else [choice]
@@ -122,15 +136,20 @@ def _check_built_ins(declarations: list[Wire], vertex: bool) -> None:
         raise UnsupportedError("GoogleSearch takes exclude_domains only on Vertex AI.")
 
 
-def _declaration(tool: Tool) -> Wire:
-    parameters = tool.parameters if "type" in tool.parameters else {"type": "object", **tool.parameters}
-    return {"name": tool.name, "description": tool.description, "parametersJsonSchema": translate(parameters)}
+def _declarations(tools: Iterable[Tool]) -> Iterator[Wire]:
+    from ._schema import translate
+
+    for tool in tools:
+        schema = tool.parameters if "type" in tool.parameters else {"type": "object", **tool.parameters}
+        yield {"name": tool.name, "description": tool.description, "parametersJsonSchema": translate(schema)}
 
 
 def _generation_config(request: Request[GenerationConfig], traits: Traits, notes: list[Adjustment]) -> Wire:
     options = request.config
     config: Wire = {"responseModalities": ["AUDIO"]} if traits.speaks else {}
     if request.output_schema is not None:
+        from ._schema import translate
+
         config["responseMimeType"] = "application/json"
         config["responseJsonSchema"] = translate(request.output_schema)
     if not options.model_fields_set and type(options) is GenerationConfig:  # a subclass may have defaults

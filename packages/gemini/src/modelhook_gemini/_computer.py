@@ -24,6 +24,7 @@ from modelhook import (
 
 from ._builtins import GeminiTool, given, listed
 from ._computer_actions import BROWSER_ACTIONS, DESKTOP_ACTIONS, OLD_ACTIONS, Actions
+from ._encode import FLAG, asks_approval
 
 _ACTIONS = BROWSER_ACTIONS | OLD_ACTIONS
 _OLD_MODELS = ("gemini-2.5-computer-use", "gemini-3.1-pro-preview", "gemini-3-flash-preview")
@@ -110,14 +111,12 @@ class ComputerUse(GeminiTool):
             return f"There is no action or function {call.name!r}."
         if call.name in self.exclude:
             return f"The action {call.name} is excluded."
-        if "safety_decision" in call.arguments:
-            flag = call.arguments["safety_decision"]
-            if not isinstance(flag, dict) or flag.get("decision") != "require_confirmation":
-                return "Not run, because of its safety decision."
+        if FLAG in call.arguments and not asks_approval(call.arguments[FLAG]):
+            return "Not run, because of its safety decision."
         return None
 
     def _needs_approval(self, call: ToolCall) -> bool:
-        return "safety_decision" in call.arguments and self._refusal(call) is None
+        return FLAG in call.arguments and self._refusal(call) is None
 
     async def _answer(self, /, context: ToolContext, **_: Any) -> ToolOutput:
         problem = None
@@ -144,6 +143,13 @@ class ComputerUse(GeminiTool):
                     "Not run, because the browser is no longer on the page that it was meant for."
                 )
         await Actions(self.computer, self.search_url).run(call.name, call.arguments)
+
+
+def safety_explanation(call: ToolCall) -> str:
+    """Why Gemini wants this action or function call approved, or "" if it gave no reason."""
+    wire = call.provider_data.data.get("wire", {}) if call.provider_data else {}
+    flag = wire.get("functionCall", {}).get("args", call.arguments).get(FLAG)
+    return str(flag.get("explanation", "")) if isinstance(flag, dict) else ""
 
 
 def _url_in(result: ToolResult) -> str | None:

@@ -70,8 +70,8 @@ def config_of(registry: Registry | None) -> Config:
     return (registry or modelhook.default_registry).config(PREFIX, Config)
 
 
-_AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-ThinkingLevel = Annotated[Literal["minimal", "low", "medium", "high", "xhigh"], _AnyCase]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+ThinkingLevel = Annotated[Literal["minimal", "low", "medium", "high", "xhigh"], AnyCase]
 Threshold = Literal["block_low_and_above", "block_medium_and_above", "block_only_high", "block_none", "off"]
 _Category = Literal[
     "harassment",
@@ -97,8 +97,8 @@ class GenerationConfig(modelhook.GenerationConfig):
     """For Gemini 2.5, in tokens: 0 is off and -1 leaves it to the model."""
     include_thoughts: StrictBool | None = None
     """Return summaries of the thinking."""
-    safety_settings: dict[Annotated[_Category, _ShortName], Annotated[Threshold, _AnyCase]] | None = None
-    response_modalities: list[Annotated[Literal["text", "image", "audio"], _AnyCase]] | None = None
+    safety_settings: dict[Annotated[_Category, _ShortName], Annotated[Threshold, AnyCase]] | None = None
+    response_modalities: list[Annotated[Literal["text", "image", "audio"], AnyCase]] | None = None
     aspect_ratio: str | None = None
     """Of a generated image, such as "16:9"."""
     image_size: str | None = None
@@ -107,7 +107,7 @@ class GenerationConfig(modelhook.GenerationConfig):
     """For speech: a voice's name, or one for each speaker in the prompt."""
     language_code: str | None = None
     """For speech."""
-    media_resolution: Annotated[Literal["low", "medium", "high"], _AnyCase] | None = None
+    media_resolution: Annotated[Literal["low", "medium", "high"], AnyCase] | None = None
     cached_content: str | None = None
     """The name of an explicit cache."""
     extra_body: dict[str, Any] | None = None
@@ -118,28 +118,3 @@ class GenerationConfig(modelhook.GenerationConfig):
         if self.thinking_level is not None and self.thinking_budget is not None:
             raise ConfigError("Set thinking_level or thinking_budget, not both.")
         return self
-
-
-class EmbedConfig(modelhook.EmbedConfig):
-    """The common embedding options and Gemini's own."""
-
-    task_type: (
-        Annotated[
-            Literal[
-                "retrieval_query",
-                "retrieval_document",
-                "semantic_similarity",
-                "classification",
-                "clustering",
-                "question_answering",
-                "fact_verification",
-                "code_retrieval_query",
-            ],
-            _AnyCase,
-        ]
-        | None
-    ) = None
-    title: str | None = None
-    """Of the document that the texts come from, with the task "retrieval_document"."""
-    truncate: bool = False
-    """Lets Google cut a text at the model's input limit. Otherwise such a text is refused."""

@@ -1,9 +1,9 @@
 """Gemini's responses as events. No I/O."""
 
-from collections.abc import Callable
 from typing import Any
 
 from modelhook import (
+    BlockedError,
     Event,
     IncompleteReplyError,
     MalformedReplyError,
@@ -11,6 +11,7 @@ from modelhook import (
     Part,
     ProviderData,
     ProviderError,
+    Request,
     Text,
     Thinking,
     ToolCall,
@@ -18,30 +19,27 @@ from modelhook import (
 )
 
 from ._activity import Activity, pages
-from ._calls import joined_calls
-from ._citations import citations, merged_grounding
-from ._encode import Wire, bytes_of
+from ._body import is_action, offers_actions
+from ._encode import FLAG, Wire, asks_approval, bytes_of
 from ._errors import bad_ending, check_prompt
 
 _COUNTS = frozenset({"promptTokenCount", "candidatesTokenCount", "totalTokenCount"})
+_IN_PIECES = frozenset({"willContinue", "partialArgs"})
 
 
 class Decoder:
     """Reads the response to one request, whole or chunk by chunk.
 
-    `is_action` tells the functions that the server declares itself, and `before` is the answer that
-    earlier requests of the same turn gave.
+    `before` is the answer that earlier requests of the same turn gave.
     """
 
-    def __init__(
-        self, issuer: str, activity: Activity, is_action: Callable[[str], bool], before: str
-    ) -> None:
+    def __init__(self, request: Request[Any], issuer: str, activity: Activity, before: str) -> None:
         self.texts: list[str] = []
         """The answer text of each wire part."""
         self.continuation_token: str | None = None
         self._issuer = issuer
         self._activity = activity
-        self._is_action = is_action
+        self._request = request
         self._before = before
         self._usage: Wire = {}
         self._ending: Wire | None = None
@@ -92,7 +90,11 @@ class Decoder:
 
     def release(self, *, only_if_answered: bool = False) -> list[Event]:
         """The parts that were held. A call that the server answered itself is not the caller's to run."""
-        parts = joined_calls(self._held)
+        parts = self._held
+        if any(_IN_PIECES.intersection(part.get("functionCall", ())) for part in parts):
+            from ._calls import joined_calls
+
+            parts = joined_calls(parts)
         open_calls: list[Wire] = []
         for part in parts:
             if "functionCall" in part:
@@ -114,10 +116,16 @@ class Decoder:
             return None
         name, arguments = rest.pop("name"), rest.pop("args", None)
         data: Wire = {"wire": {**wire, "functionCall": rest}}
-        if self._is_action(name):
+        flagged = False
+        if is_action(self._request, name):
             data["action"] = True
+        elif isinstance(arguments, dict) and FLAG in arguments and offers_actions(self._request):
+            flagged, rest["args"], arguments = True, arguments, dict(arguments)
+            if not asks_approval(arguments.pop(FLAG)):
+                raise BlockedError(f"Gemini's safety check forbids its call to {name!r}.", reason=FLAG)
         stamp = ProviderData(self._issuer, data)
-        return ToolCall(name, {} if arguments is None else arguments, rest.get("id", ""), provider_data=stamp)
+        arguments = {} if arguments is None else arguments
+        return ToolCall(name, arguments, rest.get("id", ""), confirm=flagged, provider_data=stamp)
 
     def _part(self, wire: Wire) -> Part | None:
         rest = dict(wire)
@@ -162,6 +170,8 @@ class Decoder:
         events = self.release() if self._held else []
         if not self._with_metadata:
             return events
+        from ._citations import citations, merged_grounding
+
         found = self._with_metadata
         grounding = merged_grounding(each.get("groundingMetadata") or {} for each in found)
         urls = merged_grounding(each.get("urlContextMetadata") or {} for each in found)
@@ -177,7 +187,7 @@ class Decoder:
         """The held parts of a response that failed, as far as they can be read."""
         try:
             return self.release()
-        except (LookupError, TypeError, AttributeError, ValueError):
+        except (BlockedError, LookupError, TypeError, AttributeError, ValueError):
             return []
 
     def check(self) -> None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any, Literal
 
+import modelhook
 from modelhook import ConfigError, ContextLengthError, EmbedRequest, NotFoundError
 
 from ._builtins import given
-from ._config import Config, EmbedConfig, config_of
+from ._config import AnyCase, Config, config_of
 from ._endpoint import post
 from ._sdk import for_each, sdk_client
 from ._traits import traits_of
@@ -19,6 +20,26 @@ _TASKS = {
     "question_answering": "question answering",
     "code_retrieval_query": "code retrieval",
 }
+_Task = Literal[
+    "retrieval_query",
+    "retrieval_document",
+    "semantic_similarity",
+    "classification",
+    "clustering",
+    "question_answering",
+    "fact_verification",
+    "code_retrieval_query",
+]
+
+
+class EmbedConfig(modelhook.EmbedConfig):
+    """The common embedding options and Gemini's own."""
+
+    task_type: Annotated[_Task, AnyCase] | None = None
+    title: str | None = None
+    """Of the document that the texts come from, with the task "retrieval_document"."""
+    truncate: bool = False
+    """Lets Google cut a text at the model's input limit. Otherwise such a text is refused."""
 
 
 async def embed(request: EmbedRequest[EmbedConfig]) -> Sequence[Sequence[float]]:

@@ -13,6 +13,7 @@ from modelhook import Adjustment, Media, Message, Part, Text, Thinking, ToolCall
 
 Wire = dict[str, Any]
 
+FLAG = "safety_decision"
 PLACEHOLDER = "skip_thought_signature_validator"
 _PLACEHOLDER = Adjustment(
     "placeholder_signature", "Gave a placeholder signature to tool calls that this backend did not sign."
@@ -20,6 +21,11 @@ _PLACEHOLDER = Adjustment(
 _FOREIGN = Adjustment("foreign_history", "Left out the thinking and built-in tool steps of another provider.")
 _REFUSED = Adjustment("refused_history", "Left out built-in tool steps that this model refuses as history.")
 _LATE_SYSTEM = Adjustment("system_moved", "Moved a system message to the start, where Gemini takes them.")
+
+
+def asks_approval(flag: object) -> bool:
+    """Any other safety decision means that the call may not run at all."""
+    return isinstance(flag, dict) and flag.get("decision") == "require_confirmation"
 
 
 def bytes_of(blob: Wire) -> bytes:
@@ -146,11 +152,12 @@ class Encoder:
             response = dict(content)
         else:
             response = {"error" if result.is_error else "output": content}
-        if "safety_decision" in call.arguments:
+        sent = data.get("wire", {}).get("functionCall", {})
+        if FLAG in (call.arguments if is_action else sent.get("args", ())):
             response["safety_acknowledgement"] = result.approved is True
             media = media if result.approved is not False else ()
         answer = {"name": result.name, "response": response}
-        if given_id := data.get("wire", {}).get("functionCall", {}).get("id"):
+        if given_id := sent.get("id"):
             answer["id"] = given_id
         if media:
             answer["parts"] = [self.media(each) for each in media]

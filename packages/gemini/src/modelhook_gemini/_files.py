@@ -9,14 +9,13 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from modelhook import DeadlineError, InputError, Media, Message, ProviderError, Registry, ToolResult
+from modelhook import DeadlineError, InputError, Media, ProviderError, Registry
 
-from ._config import Config, config_of
+from ._config import config_of
 from ._local import LocalFile, as_path, inspect_file
 from ._sdk import attempt, blocking, developer_client, polls
 
 MAX_FILE_BYTES = 2 * 1024**3
-_MAX_INLINE_PDF_BYTES = 50_000_000
 _KEPT_SECONDS = 47 * 3600  # Google keeps a file for 48 hours
 
 # By account and content: the URI of an upload, and when to stop using it.
@@ -73,19 +72,6 @@ async def adelete_file(file: Media, *, registry: Registry | None = None) -> None
 
 upload_file = blocking(aupload_file)
 delete_file = blocking(adelete_file)
-
-
-def too_large_to_inline(messages: Sequence[Message], config: Config) -> list[Media]:
-    """The media that does not fit in the request. Earlier media goes first, so the choice is stable."""
-    room, left_over = config.inline_limit, []
-    for part in [part for each in messages for part in each.parts if type(part) in (Media, ToolResult)]:
-        for media in part.media if isinstance(part, ToolResult) else (part,):
-            if isinstance(media, Media) and (size := len(media.data or b"")):
-                if size > room or (size > _MAX_INLINE_PDF_BYTES and media.mime_type == "application/pdf"):
-                    left_over.append(media)
-                else:
-                    room -= size
-    return left_over
 
 
 async def upload_once(large: Sequence[Media], registry: Registry) -> dict[int, str]:

@@ -1,7 +1,6 @@
 """One model turn over HTTP."""
 
 from collections.abc import AsyncIterator
-from functools import partial
 
 from modelhook import (
     Adjustment,
@@ -15,11 +14,10 @@ from modelhook import (
 )
 
 from ._activity import Activity
-from ._body import build_body, built_ins, is_action
+from ._body import build_body, built_ins, too_large_to_inline
 from ._config import GenerationConfig, config_of
 from ._decode import Decoder
 from ._endpoint import post
-from ._files import forget, too_large_to_inline, upload_once
 
 MAX_CONTINUATIONS = 64
 _UPLOADED = Adjustment("uploaded_media", "Put media too large to inline in the Files API, for 48 hours.")
@@ -31,8 +29,11 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
     for tool in built_ins(request):
         request, changes = tool.prepare(request)
         notes += changes
-    large = too_large_to_inline(request.messages, config)
-    uploads = await upload_once(large, request.registry) if large else {}
+    uploads = {}
+    if large := too_large_to_inline(request.messages, config):
+        from . import _files
+
+        uploads = await _files.upload_once(large, request.registry)
     body, changes = build_body(request, config, uploads)
     if uploads:
         notes.append(_UPLOADED)
@@ -43,7 +44,7 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
     activity = Activity(config.issuer, f"server_{len(request.messages)}")
     written = ""
     for _ in range(MAX_CONTINUATIONS):
-        decoder = Decoder(config.issuer, activity, partial(is_action, request), written)
+        decoder = Decoder(request, config.issuer, activity, written)
         try:
             async with post(config, request.model.name, method, body) as response:
                 whole = not request.stream and "event-stream" not in response.headers.get("content-type", "")
@@ -58,8 +59,8 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
                     yield event
                 decoder.check()
         except ModelhookError as error:
-            if isinstance(error, AuthError | NotFoundError):
-                forget(uploads)
+            if uploads and isinstance(error, AuthError | NotFoundError):
+                _files.forget(uploads)
             for event in decoder.salvage():
                 yield event
             yield decoder.usage

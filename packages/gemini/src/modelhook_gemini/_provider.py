@@ -1,13 +1,12 @@
 """The names that every provider exports."""
 
-import modelhook
-from modelhook import Capabilities, ConfigError, Embedder, Model, Registry
+from typing import Any
 
-from ._config import PREFIX, Config, EmbedConfig, GenerationConfig
-from ._embed import embed
+import modelhook
+from modelhook import Capabilities, ConfigError, Embedder, Model, Registry, Request
+
+from ._config import PREFIX, Config, GenerationConfig
 from ._generate import generate
-from ._live import connect
-from ._sdk import attempt, sdk_client
 from ._traits import traits_of
 
 
@@ -28,19 +27,32 @@ def define_model(
 ) -> Model:
     """Defines "gemini/name". The fields set on `capabilities` override what the name suggests."""
     can = traits_of(name).capabilities.overridden_by(capabilities)
+    embedder = None
+    if can.embed:
+        from ._embed import EmbedConfig, embed
+
+        embedder = Embedder(embed, EmbedConfig)
     return modelhook.define_model(
         PREFIX,
         name,
         None if can.embed and not can.multiturn else generate,
         capabilities=can,
         config_type=GenerationConfig,
-        embedder=Embedder(embed, EmbedConfig) if can.embed else None,
-        live=connect if can.live else None,
+        embedder=embedder,
+        live=_connect if can.live else None,
         registry=registry,
     )
 
 
+def _connect(request: Request[GenerationConfig], handle: str | None) -> Any:
+    from ._live._connection import connected
+
+    return connected(request, handle)
+
+
 async def served_models(registry: Registry) -> list[str]:
+    from ._sdk import attempt, sdk_client
+
     async with sdk_client(registry) as client:
 
         async def every_page() -> list[str]:

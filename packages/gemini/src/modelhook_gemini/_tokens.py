@@ -6,10 +6,10 @@ from typing import Any
 import modelhook
 from modelhook import ConfigError, InputError, Message, Model, Registry, Request, ServerTool, Tool
 
-from ._body import build_body
+from ._body import build_body, too_large_to_inline
 from ._config import PREFIX, GenerationConfig, config_of
 from ._endpoint import post
-from ._files import too_large_to_inline, upload_once
+from ._files import upload_once
 from ._sdk import attempt, blocking
 
 
