@@ -2,6 +2,9 @@ import asyncio
 import itertools
 import pickle
 import sqlite3
+import subprocess
+import sys
+import threading
 import time
 
 import pytest
@@ -164,6 +167,81 @@ def test_the_rate_limit_spans_the_calls(collect):
     start = time.monotonic()
     collect("mock/echo", ["a"] * 6, rate_limit=modelhook.RateLimit(50, seconds=1))
     assert time.monotonic() - start >= 0.09
+
+
+def calling(name):
+    """A model that calls this tool, and then answers."""
+
+    async def answer(request):
+        yield modelhook.ToolCall(name) if len(request.messages) == 1 else "done"
+
+    return modelhook.Registry().define_model(
+        "test", "calling", answer, capabilities=modelhook.Capabilities(multiturn=True, tools=True)
+    )
+
+
+def test_waiting_for_the_rate_limit_uses_up_no_timeout_in_any_turn(collect):
+    async def ping() -> str:
+        return "pong"
+
+    limit = modelhook.RateLimit(15, seconds=1)
+    results = collect(calling("ping"), ["a"] * 6, tools=[ping], rate_limit=limit, timeout=0.5)
+    assert [each.unwrap().text for each in results] == ["done"] * 6
+
+
+def test_a_slow_call_still_times_out_under_a_rate_limit(collect):
+    (result,) = collect(Server().model, ["a 99999999"], rate_limit=modelhook.RateLimit(1), timeout=0.02)
+    assert isinstance(result.error, modelhook.DeadlineError)
+
+
+def test_blocking_tools_run_side_by_side(collect):
+    everyone = threading.Barrier(4, timeout=10)
+
+    def meet() -> int:
+        return everyone.wait()
+
+    assert [each.unwrap().text for each in collect(calling("meet"), ["a"] * 4, tools=[meet])] == ["done"] * 4
+
+
+def test_approvals_are_asked_one_at_a_time(collect):
+    keyboard = threading.Lock()
+
+    def approve(call):
+        assert keyboard.acquire(blocking=False)
+        time.sleep(0.01)
+        keyboard.release()
+        return True
+
+    tool = modelhook.Tool("send", "Sends.", function=lambda: "sent", confirm=True)
+    results = collect(calling("send"), ["a"] * 4, tools=[tool], approve=approve)
+    assert [each.unwrap().messages[2].tool_results[0].content for each in results] == ["sent"] * 4
+
+
+def test_calls_go_on_while_the_loops_body_blocks():
+    started, in_body, finished = threading.Event(), threading.Event(), threading.Event()
+
+    async def answer(request):
+        if request.messages[0].text == "slow":
+            started.set()
+            await asyncio.to_thread(in_body.wait, 10)
+            finished.set()
+        await asyncio.to_thread(started.wait, 10)
+        yield "done"
+
+    for _ in modelhook.batch(modelhook.Registry().define_model("test", "m", answer), ["quick", "slow"]):
+        in_body.set()
+        assert finished.wait(10)
+
+
+def test_a_prompt_function_that_runs_dry_does_not_pass_for_the_end(collect):
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        collect("mock/echo", [1], prompt=lambda _: next(iter([])))
+
+
+def test_a_program_that_leaves_a_batch_half_read_ends_quietly():
+    code = "import modelhook; results = iter(modelhook.batch('mock/echo', ['a'] * 999)); next(results)"
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=30, check=True)
+    assert ended.stderr == b""
 
 
 @pytest.mark.parametrize(

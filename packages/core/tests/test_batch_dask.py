@@ -20,7 +20,7 @@ def test_the_example_brings_replies_and_errors_back_from_two_worker_processes():
     assert done.returncode == 0, done.stderr
     answers = [line.split(" -> ") for line in done.stdout.splitlines()]
     assert [review for review, _ in answers] == reviews
-    assert [answer.split(" in ")[0] for _, answer in answers] == [
+    assert [answer.split(" (")[0] for _, answer in answers] == [
         "positive",
         "mock/echo gave no valid output",
         "mixed",

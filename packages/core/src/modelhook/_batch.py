@@ -3,31 +3,43 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
+import inspect
+import sys
+import threading
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
-from contextlib import aclosing
+from concurrent.futures import Future
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import partial
+from queue import SimpleQueue
 from typing import Any, Generic, Self, Unpack
 
 from typing_extensions import TypeForm, TypeVar
 
+from ._callables import is_async
 from ._config import as_config, check_count
+from ._deadline import Deadline
 from ._errors import ConfigError, InputError, ModelhookError
+from ._events import Event
 from ._generate import Options, Schema
 from ._messages import Prompt
 from ._middleware import RateLimit
-from ._model import Model
+from ._model import Handler, Model, Request
+from ._parts import ToolCall
 from ._pipe import Pipe
 from ._registry import as_model
 from ._reply import Reply, T
 from ._run import Run
-from ._sync import Driver, is_driven, run_blocking
+from ._sync import run_blocking
 
 __all__ = ["AsyncBatch", "Batch", "BatchResult", "abatch", "batch"]
 
 Item = TypeVar("Item", default=Any)
 
 _ROUNDS_AHEAD = 16  # in order, a slow call holds back this many times `concurrency` results at most
+_CLEAN_UP_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +58,25 @@ class BatchResult(Generic[T, Item]):
             raise self.error
         assert self.reply is not None
         return self.reply
+
+
+class _OffTheClock(RateLimit):
+    """One call's use of a rate limit. It waits behind other inputs, which is no part of its `timeout`."""
+
+    deadline: Deadline
+
+    def __init__(self, shared: RateLimit) -> None:
+        self._shared = shared
+
+    async def __call__(self, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
+        wait = self._shared._book()
+        self.deadline.extend(wait)
+        await asyncio.sleep(wait)
+        async for event in call_next(request):
+            yield event
+
+    def outermost(self, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
+        return call_next(request.replace(deadline=None))  # it moves, so a retry cannot plan by it
 
 
 class _Batch(Generic[T, Item]):
@@ -67,13 +98,15 @@ class _Batch(Generic[T, Item]):
             raise ConfigError("prompt= takes a function from an input to its prompt.")
         # An iterator would serve the first call only.
         options = {name: list(v) if isinstance(v, Iterator) else v for name, v in options.items()}
-        if rate_limit is not None:
-            if not isinstance(rate_limit, RateLimit):
-                raise ConfigError("rate_limit= takes a modelhook.RateLimit(requests, seconds).")
-            options["middleware"] = [*options.get("middleware", ()), rate_limit]
+        if rate_limit is not None and not isinstance(rate_limit, RateLimit):
+            raise ConfigError("rate_limit= takes a modelhook.RateLimit(requests, seconds).")
+        if callable(approve := options.get("approve")) and not is_async(approve):
+            options["approve"] = partial(self._approve_in_turn, approve, asyncio.Lock())
         found = as_model(model, options.get("registry"))
         options["config"] = as_config(found.config_type, options.get("config"), found.id)
-        self._run: Callable[[Prompt], Run] = lambda prompt: Run(found, prompt, output, **options)
+        self._middleware = options.pop("middleware", ())
+        self._new_run = partial(Run, found, output=output, **options)
+        self._rate_limit = rate_limit
         self._run("?")  # a wrong argument is raised here, and not once for each input
         self._inputs = inputs
         self._prompt = prompt
@@ -86,11 +119,39 @@ class _Batch(Generic[T, Item]):
         self._started = False
         self._open = False
 
-    async def _start(self) -> None:
+    def _run(self, prompt: Prompt) -> Run:
+        if self._rate_limit is None:
+            return self._new_run(prompt, middleware=self._middleware)
+        limit = _OffTheClock(self._rate_limit)
+        run = self._new_run(prompt, middleware=[limit.outermost, *self._middleware, limit])
+        limit.deadline = run.deadline
+        return run
+
+    def _enter(self) -> None:
         if self._started:
             raise InputError("A batch can be read once.")
         self._started = self._open = True
-        self._pipe.start(self._write())
+
+    async def _call(self, function: Callable[[], Any]) -> Any:
+        """Runs code of the caller's that may block."""
+        return await run_blocking(function)
+
+    async def _approve_in_turn(self, approve: Callable[..., Any], turn: asyncio.Lock, call: ToolCall) -> Any:
+        """It may ask a person, whose answer must not go to another question."""
+        async with turn:
+            answer = await self._call(partial(approve, call))
+        return await answer if inspect.isawaitable(answer) else answer
+
+    def _with_prompt(self, item: Item) -> tuple[Item, Any]:
+        return item, item if self._prompt is None else self._prompt(item)
+
+    async def _each(self) -> AsyncGenerator[tuple[Item, Prompt], None]:
+        if isinstance(self._inputs, AsyncIterable):
+            async for item in self._inputs:
+                yield self._with_prompt(item)
+        else:
+            for item in self._inputs:
+                yield self._with_prompt(item)
 
     async def _write(self) -> None:
         failure: Exception | None = None
@@ -108,9 +169,8 @@ class _Batch(Generic[T, Item]):
     async def _feed(self, calls: asyncio.TaskGroup) -> None:
         most_ahead = self._concurrency * _ROUNDS_AHEAD
         index = 0
-        async with aclosing(_each(self._inputs)) as inputs:
-            async for item in inputs:
-                prompt: Any = item if self._prompt is None else self._prompt(item)
+        async with aclosing(self._each()) as inputs:
+            async for item, prompt in inputs:
                 calls.create_task(self._answer(index, item, prompt))
                 index += 1
                 while (
@@ -139,25 +199,12 @@ class _Batch(Generic[T, Item]):
         self._room.set()
 
 
-async def _each(inputs: Iterable[Item] | AsyncIterable[Item]) -> AsyncGenerator[Item, None]:
-    if isinstance(inputs, AsyncIterable):
-        async for item in inputs:
-            yield item
-    elif isinstance(inputs, list | tuple | range) or not is_driven(asyncio.get_running_loop()):
-        for item in inputs:
-            yield item
-    else:  # a sync caller's iterable stays on that caller's thread, since it may be a database cursor
-        end: Any = object()
-        take = partial(next, await run_blocking(lambda: iter(inputs)), end)
-        while (item := await run_blocking(take)) is not end:
-            yield item
-
-
 class AsyncBatch(_Batch[T, Item]):
     """Results for `async for`. Leaving `async with` cancels the calls under way."""
 
     async def __aenter__(self) -> Self:
-        await self._start()
+        self._enter()
+        self._pipe.start(self._write())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -175,27 +222,84 @@ class AsyncBatch(_Batch[T, Item]):
 
 
 class Batch(_Batch[T, Item]):
-    """Results for `for`. Leaving `with` cancels the calls under way."""
+    """Results for `for`. Leaving `with` cancels the calls under way.
+
+    The calls run on a thread of their own, so that none stands still while a tool or the loop's body works.
+    """
 
     def __enter__(self) -> Self:
-        self._driver = Driver.borrow()
-        self._driver.run(self._start())
+        self._enter()
+        self._results = deque[BatchResult[T, Item]]()
+        self._jobs = SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]()
+        self._cancel = Future[Callable[[], object]]()
+        self._outcome = Future[None]()
+        self._outcome.add_done_callback(lambda _: self._jobs.put(None))
+        serve = partial(contextvars.copy_context().run, asyncio.run, self._serve())
+        self._thread = threading.Thread(target=_settle, args=(serve, self._outcome), daemon=True)
+        self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._open = False
-        try:
-            self._driver.run(self._pipe.close())
-        finally:
-            self._driver.give_back()
+        with suppress(RuntimeError):  # the loop has closed
+            self._cancel.result()()
+        if not sys.is_finalizing() and threading.current_thread() is not self._thread:  # as a collector may
+            self._thread.join(_CLEAN_UP_SECONDS)
 
     def __iter__(self) -> Iterator[BatchResult[T, Item]]:
         if not self._open:
             with self:
                 yield from self
+        while self._open:
+            if self._results:
+                yield self._results.popleft()
+            elif job := self._jobs.get():
+                _settle(*job, catching=Exception)
+            else:
+                self._jobs.put(None)  # for whoever reads on
+                return self._outcome.result()
+
+    async def _serve(self) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        self._cancel.set_result(partial(task.get_loop().call_soon_threadsafe, task.cancel))
+        self._pipe.start(self._write())
         items = self._pipe.items
-        while self._open and (bool(items) or self._driver.run(self._pipe.fill())):
-            yield items.popleft()
+        try:
+            while await self._pipe.fill():
+                self._results.extend(items)
+                items.clear()
+                await self._call(lambda: None)  # the reader comes to this once it has taken them
+        finally:
+            await self._pipe.close()
+
+    async def _call(self, function: Callable[[], Any]) -> Any:
+        """On the reader's thread, since it may use a database cursor or the keyboard."""
+        self._jobs.put((function, future := Future[Any]()))
+        return await asyncio.wrap_future(future)
+
+    def _each(self) -> AsyncGenerator[tuple[Item, Prompt], None]:
+        plain = self._prompt is None and type(self._inputs) in (list, tuple)
+        return super()._each() if plain else self._each_from_reader()
+
+    async def _each_from_reader(self) -> AsyncGenerator[tuple[Item, Prompt], None]:
+        def read(inputs: Any) -> Iterator[tuple[Item, Prompt]]:
+            for item in inputs:  # with `map`, a StopIteration from `prompt` would pass for the end
+                yield self._with_prompt(item)
+
+        pairs = read(self._inputs)
+        while pair := await self._call(partial(next, pairs, None)):
+            yield pair
+
+
+def _settle(
+    job: Callable[[], Any], future: Future[Any], catching: type[BaseException] = BaseException
+) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(job())
+        except catching as error:
+            future.set_exception(error)
 
 
 def batch(
@@ -213,7 +317,10 @@ def batch(
 
     An input is a prompt, or whatever `prompt` makes one from. Results come in the order of the inputs or,
     with `ordered=False`, as they finish. `timeout` and the other options apply to each call.
+    Plain `def` tools run on worker threads.
     """
+    if not isinstance(inputs, Iterable) and isinstance(inputs, AsyncIterable):
+        raise InputError("For an async iterable, use abatch.")
     return Batch(model, inputs, prompt, output, concurrency, rate_limit, ordered, dict(options))
 
 
