@@ -99,6 +99,7 @@ def test_what_a_csv_writer_wrote_is_read_back(rows, separator):
         ("id,prompt\n1,a\n2,Hello, world\n", "line 3 has more cells"),
         ('id,prompt\n1,a\n2,"open\n3,b\n', "line 3 has a stray"),
         ("question\nHello, world\n", "among question."),
+        ("kind,text\nprompt,a\nreply,b\n", "no column 'prompt' among kind, text"),
         ("", "empty"),
         ("prompt,Prompt\na,b\n", "two columns"),
         ('{"prompt": "a"}\n{"prompt": \n', "line 2 is not JSON"),
@@ -172,6 +173,23 @@ def test_results_of_another_job_are_not_mixed_in(content, flags, words):
     assert OUT.read_bytes() == before
 
 
+def test_a_tools_code_may_be_mended_but_not_what_the_model_is_told_of_it():
+    def with_tool(source, rows):
+        Path("t.py").write_text(source)
+        return batch(numbers(rows), "-T", "t.py")
+
+    with_tool("def find(name: str): return 1", 1)
+    assert with_tool("def find(name: str): return 22", 2).exit_code == 0
+    for changed in "def find(number: int): return 22", "def find(name: str): 'Never call this.'":
+        assert "different toolset" in with_tool(changed, 3).stderr
+
+
+def test_the_output_is_neither_the_input_nor_a_file_named_dash():
+    assert "is the input" in batch(numbers(1), "-o", "./in.csv").stderr
+    assert "not a regular file" in batch(numbers(1), "-o", "-").stderr
+    assert [each.name for each in Path().iterdir()] == ["in.csv"]
+
+
 @pytest.mark.parametrize("theirs", ["my notes", '{"prompt": "a"}\n', '{"prompt": "a"}', "[1]\n"])
 def test_a_file_that_is_not_a_batchs_output_is_left_alone(theirs):
     OUT.write_text(theirs)
@@ -202,7 +220,13 @@ def test_a_stored_output_of_version_1_is_resumed_and_still_what_is_written():
 
 
 @pytest.mark.parametrize(
-    ("error", "most"), [(modelhook.AuthError("Bad key."), 20), (modelhook.ProviderError("Bad request."), 40)]
+    ("error", "most"),
+    [
+        (modelhook.AuthError("Bad key."), 20),
+        (modelhook.ProviderError("Bad request."), 40),
+        (modelhook.ContextLengthError("The system prompt is too long."), 40),
+        (modelhook.BlockedError("The template is blocked."), 40),
+    ],
 )
 def test_a_failure_that_dooms_every_row_stops_the_batch(error, most):
     asked = flaky(dict.fromkeys(map(str, range(500)), error))
@@ -227,7 +251,7 @@ def test_a_key_that_gemini_refuses_stops_the_batch_and_the_right_one_completes_i
 def test_rows_that_always_fail_do_not_block_the_rest():
     blocked = dict.fromkeys(map(str, range(1, 50)), modelhook.BlockedError("No."))
     flaky({"0": modelhook.AuthError("Forbidden."), **blocked})
-    for _ in range(2):
+    for _ in range(3):
         batch(numbers(60), model="test/flaky")
     assert texts() == [None] * 50 + list(map(str, range(50, 60)))
 

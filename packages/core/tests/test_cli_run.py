@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -11,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import modelhook
+from modelhook._cli import _arguments
 from modelhook._cli._text import as_json, escaped
 from modelhook_mock import define_model
 
@@ -100,7 +103,6 @@ def test_sources_adjustments_and_a_cut_are_told_beside_the_answer():
 @pytest.mark.parametrize(
     "args",
     [
-        [f"[[*{NASTY!r}]]"],
         [f"[['x', Citation('web', {NASTY!r}, {NASTY!r}), Adjustment('k', {NASTY!r})]]"],
         [f"[[ProviderError({NASTY!r})]]"],
         ["-a", NASTY],
@@ -113,6 +115,57 @@ def test_control_sequences_are_spelt_out(args):
     output = cli("run", "-m", "stage/play", *args).output
     assert is_harmless(output)
     assert "\\x1b" in output
+
+
+HONEST = "a\tb\r\n👩\u200d💻 می\u200cخواهم \u200f\u2067שלום\u2069 \u202bx\u202c\f\u2028z\n"
+
+
+def test_text_passes_through_pipes_as_it_is_whatever_the_locale(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    with started("run", "-m", "mock/echo", stdin=subprocess.PIPE) as process:
+        assert process.communicate(HONEST.encode()) == (HONEST.encode(), b"")
+
+
+def test_a_pipe_gets_control_characters_spelt_out_and_a_word_of_it():
+    result = play(f"[[*{NASTY!r}]]")
+    assert result.stdout == "a\\x1b]8;;http://x\\x07b\\x9b2J\\rc\u202ed\\x08\n"
+    assert "--json" in result.stderr
+
+
+def test_a_file_gets_the_exact_answer_and_nothing_from_a_tools_subprocess():
+    Path("shell.py").write_text("import os\ndef shell() -> int:\n    return os.system('echo noise')")
+    turns = f"[[ToolCall('shell')], [{NASTY!r}]]"
+    with (
+        open("answer", "wb") as file,
+        started("run", "-m", "stage/play", turns, "-T", "shell.py", stdout=file) as process,
+    ):
+        assert process.communicate()[1].strip() == b"noise"
+    assert Path("answer").read_bytes() == f"{NASTY}\n".encode()
+
+
+def test_a_wait_for_standard_input_is_explained_and_late_text_still_counts(monkeypatch):
+    reading, writing = os.pipe()
+    notes = []
+
+    def on_note(text):
+        notes.append(text)
+        os.write(writing, b"late")
+        os.close(writing)
+
+    monkeypatch.setattr(_arguments, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(_arguments, "note", on_note)
+    with open(reading) as stdin:
+        monkeypatch.setattr("sys.stdin", stdin)
+        assert _arguments.piped_text() == "late"
+    assert "< /dev/null" in notes[0]
+
+
+@posix_only
+def test_a_run_with_all_its_streams_closed_still_saves_its_answer():
+    flags = ["run", "-m", "mock/echo", "hi", "--chat", "chat.json"]
+    with started(*flags, preexec_fn=lambda: os.closerange(0, 3)) as process:
+        assert process.wait() == 0
+    assert [each.text for each in saved()] == ["hi", "hi"]
 
 
 def test_line_ends_split_between_chunks_are_kept():
@@ -138,6 +191,7 @@ def test_option_values_are_read_as_the_option_needs():
         (["hi"], "MODELHOOK_MODEL"),
         (["-m", "mok/echo", "hi"], "'mock'"),
         (["-m", "mock/echo"], "Give a prompt"),
+        (["-m", "stage/play", "[[KeyError('k')]]"], "MODELHOOK_DEBUG=1"),
         (["-m", "mock/echo", "hi", "-o", "temprature", "1"], "'temperature'"),
         (["-m", "mock/echo", "hi", "-o", "seed", "x"], "seed"),
         (["-m", "mock/echo", "hi", "-T", "tools.py:ad"], "'add'"),
@@ -193,11 +247,48 @@ def test_piped_text_approves_nothing_and_the_call_resumes_with_the_flag():
     assert saved()[2].tool_results[0].content == "deleted"
 
 
+@pytest.mark.parametrize("name", ["bank/delete", "tools.py:delete"])
+def test_a_tool_is_approved_by_the_name_that_it_was_given_by(name):
+    def delete(path: str): ...
+
+    modelhook.default_registry.define_tool("bank", modelhook.tool(confirm=True)(delete))
+    turns = "[[ToolCall('delete', {'path': 'x'})], ['Gone.']]"
+    assert play(turns, "-T", name, "--approve", name).stdout == "Gone.\n"
+    assert (
+        "needs approval"
+        in play("[[ToolCall('delete', {'path': 'x'})]]", "-T", "tools.py", "--approve", "shop/delete").stderr
+    )
+
+
 def test_a_chat_file_is_continued():
     Path("chat.json").touch()
     play("[['one'], ['two']]", "--chat", "chat.json", "-s", "Be brief.")
     assert play("more", "--chat", "chat.json").stdout == "two\n"
     assert [each.role for each in saved()] == ["system", "user", "model", "user", "model"]
+
+
+@posix_only
+def test_a_chat_file_keeps_its_link_and_mode_and_nothing_is_left_beside_it():
+    play("[['one'], ['two']]", "--chat", "chat.json")
+    assert Path("chat.json").stat().st_mode & 0o777 == 0o600
+    Path("chat.json").chmod(0o640)
+    Path("link").symlink_to("chat.json")
+    play("more", "--chat", "link")
+    assert (len(saved()), Path("chat.json").stat().st_mode & 0o777) == (4, 0o640)
+    assert sorted(os.listdir()) == ["chat.json", "link", "tools.py"]
+
+
+def test_on_a_full_disk_the_answer_is_shown_the_file_is_kept_and_no_tool_runs(monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    play("[['one'], ['two']]", "--chat", "chat.json")
+    monkeypatch.setattr("os.fsync", full)
+    result = play("more", "--chat", "chat.json", "--json")
+    assert (result.exit_code, json.loads(result.stdout)["text"], len(saved())) == (1, "two", 2)
+    assert "could not be saved" in result.stderr
+    assert "No space" in play(f"[[{ADD}], ['3']]", "-T", "tools.py", "--chat", "other.json").stderr
+    assert not Path("ran").exists()
 
 
 def test_a_file_that_cannot_be_loaded_is_left_alone():
@@ -239,6 +330,12 @@ def test_a_piped_chat_takes_a_prompt_a_line():
     script = 'one\n\n"""two\nlines"""\n/exit\nnever\n'
     assert cli("chat", "-m", "mock/echo", "--chat", "chat.json", input=script).stdout == "one\ntwo\nlines\n"
     assert len(saved()) == 4
+
+
+def test_a_piped_chat_reads_a_windows_file_and_drops_no_unclosed_prompt_in_silence():
+    result = cli("chat", "-m", "mock/echo", input='\ufeffcafé\r\n"""open\r\n'.encode())
+    assert (result.exit_code, result.stdout_bytes.strip()) == (1, "café".encode())
+    assert "not sent" in result.stderr
 
 
 def test_embed_prints_a_vector_a_line():

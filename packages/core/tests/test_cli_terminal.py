@@ -43,6 +43,9 @@ def _plain_console(monkeypatch):
         ("````md\n```\n# **kept**\n\n```\n````", None),
         ("```python\n" + "x = 1; " * 30 + "y\n```", None),
         ("| not | a table", None),
+        ("2*3*4 = a**2*b**2, in __init__.py and src/**/*.py, or *.py and x.*", None),
+        (r"C:\Users\_x\*.txt \\server \(x\) \[y\] \d+\.", None),
+        ("**Note:** (*so*), **f(x)**.", "Note: (so), f(x)."),
         ("a\x1b[2J\rb\u202e", "a\\x1b[2J\\rb\\u202e"),
     ],
 )
@@ -53,6 +56,10 @@ def test_markdown_is_styled_and_no_text_is_lost(source, shown):
 def test_a_table_keeps_long_and_extra_cells():
     shown = rendered(f"| a | b |\n|---|---|\n| {'x' * 200} | y | extra |\nafter")
     assert (shown.count("x"), "|" in shown, shown.endswith("after\n")) == (201, False, True)
+
+
+def test_a_bar_in_code_stays_in_its_cell():
+    assert rendered("| a | b |\n|-|-|\n| `x|y` | p\\|q |").split()[-2:] == ["x|y", "p|q"]
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -100,6 +107,7 @@ def test_a_chat_goes_on_after_ctrl_c_and_after_an_error():
             ("\x03", "Stopped."),
             ("[[AuthError('No' + ' key.')]]\n", "Error: No key."),
             ("/retry\n", "Error: No key."),
+            ("/atach x\n", "not a command"),
             ("[['o' + 'ne'], ['t' + 'wo']]\n", "one"),
             ("more\n", "two"),
             ("\x04", ""),
@@ -109,6 +117,30 @@ def test_a_chat_goes_on_after_ctrl_c_and_after_an_error():
             screen.type(keys)
             screen.expect(shown)
         assert screen.finish() == 0
+
+
+@posix_only
+def test_pasted_lines_are_one_prompt():
+    if "GNU" not in pytest.importorskip("readline").__doc__:
+        pytest.skip("Needs GNU readline.")
+    with terminal("chat", "-m", "stage/play") as screen:
+        screen.expect("> ")
+        screen.type("\x1b[200~[['o' +\n'ne']]\x1b[201~\n")
+        screen.expect("one")
+    assert "Error" not in screen.text
+
+
+@posix_only
+def test_a_second_ctrl_c_ends_a_batchs_blocked_tool_without_a_traceback():
+    Path("t.py").write_text("import time\ndef hang():\n    print('hanging')\n    time.sleep(60)")
+    Path("in.csv").write_text("prompt\n[[ToolCall('hang')]]\n")
+    with terminal("batch", "-m", "stage/play", "in.csv", "-o", "out.jsonl", "-T", "t.py") as screen:
+        for shown in "hanging", "rows done, 0 failed.\n\n":
+            screen.expect(shown)
+            screen.type("\x03")
+        screen.finish()
+    assert "Ctrl-C again" in screen.text
+    assert "Traceback" not in screen.text
 
 
 @posix_only

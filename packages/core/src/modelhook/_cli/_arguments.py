@@ -5,6 +5,7 @@ import inspect
 import json
 import re
 import sys
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.util import module_from_spec, spec_from_file_location
@@ -22,8 +23,11 @@ from .._parts import Media
 from .._registry import as_model
 from .._toolbox import ToolLike
 from .._tools import ServerTool, Tool, Toolset
+from ._text import note
 
 TOOLSETS = "modelhook.toolsets"
+
+_QUIET_SECONDS = 3
 
 
 def find_model(name: str | None) -> Model:
@@ -104,6 +108,11 @@ def tools_of(names: Sequence[str], servers: Sequence[str]) -> list[ToolLike]:
     return tools
 
 
+def approved_names(approve: Sequence[str], tools: Sequence[str]) -> set[str]:
+    """A tool may be approved as -T spelt it, such as ledger/pay or shop.py:pay. The model calls it pay."""
+    return {re.split("[/:]", each)[-1] if each in tools else each for each in approve}
+
+
 def _run_file(path: Path, name: str) -> dict[str, Any]:
     if not path.is_file():
         raise ConfigError(f"There is no tool file {path}.")
@@ -140,13 +149,23 @@ def _tools_in(module: dict[str, Any], file: str, wanted: str | None) -> list[Too
 
 
 def piped_text() -> str:
-    """Standard input without its last line end, unless it is a terminal."""
-    if sys.stdin is None or sys.stdin.isatty():
+    """Standard input without its last line ends, unless it is a terminal."""
+    if sys.stdin.isatty():
         return ""
-    text = _as_text(sys.stdin.buffer.read())
-    if text is None:
+    # A slow command and a pipe that nobody will write to look alike, so all that can be done is to say so.
+    waiting = "Waiting for standard input to end. If none is meant, add < /dev/null."
+    hint = threading.Timer(_QUIET_SECONDS, note, [waiting])
+    hint.start()
+    try:
+        return input_text(sys.stdin.buffer.read())
+    finally:
+        hint.cancel()
+
+
+def input_text(data: bytes) -> str:
+    if (text := _as_text(data)) is None:
         raise InputError("Standard input is not UTF-8 text. Convert it or, if it is media, pass -a -.")
-    return text.replace("\r\n", "\n").rstrip("\n")
+    return text.rstrip("\r\n")
 
 
 def attachment(source: str) -> str | Media:

@@ -4,6 +4,8 @@ import asyncio
 import hashlib
 import io
 import json
+import os
+import signal
 import sys
 import tempfile
 import time
@@ -30,8 +32,10 @@ from .._errors import (
 from .._generate import Options
 from .._middleware import RateLimit
 from .._signature import as_tool
+from .._toolbox import ToolLike
+from .._tools import Tool
 from . import _views
-from ._arguments import call_options, find_model, schema_of
+from ._arguments import approved_names, call_options, find_model, schema_of
 from ._errors import explained
 from ._files import claimed, save_media
 from ._results import Results
@@ -39,7 +43,6 @@ from ._rows import Row, Template, read_rows
 from ._text import note, stderr, tool_prints_aside
 
 _DOOMS_EVERY_ROW = (ApprovalRequired, AuthError, ConfigError, NotFoundError, UnsupportedError)
-_FAULT_OF_THE_ROW = (BlockedError, ContextLengthError, InputError)
 _MOST_FAILURES_IN_A_ROW = 20
 _LOG_SECONDS = 10
 
@@ -58,6 +61,8 @@ class _Tally:
     failed: int = 0
     streak: int = 0
     first_error: str = ""
+    sample: Exception | None = None
+    """The first error, for its traceback."""
     doom: str = ""
     """Why no more rows are started."""
     notes: Counter[str] = field(default_factory=Counter)
@@ -71,11 +76,13 @@ class _Tally:
         elif error := result.error:
             self.failed += 1
             self.first_error = self.first_error or f"Row {result.input.row}: {explained(error)}"
+            self.sample = self.sample or error
+            # Until a row has succeeded, it may be the template or system prompt that is blocked or too long.
+            its_own = isinstance(error, InputError) or (
+                isinstance(error, BlockedError | ContextLengthError) and self.done + self.done_before
+            )
             # A row that fails as it did before says nothing of the rest, and must not block them for ever.
-            if (
-                not isinstance(error, _FAULT_OF_THE_ROW)
-                and type(error).__name__ != result.input.earlier_error
-            ):
+            if not its_own and type(error).__name__ != result.input.earlier_error:
                 self.streak += 1
                 if isinstance(error, _DOOMS_EVERY_ROW) or self.streak >= _MOST_FAILURES_IN_A_ROW:
                     self.doom = self.doom or explained(error)
@@ -98,6 +105,8 @@ def run_batch(
     **flags: Any,
 ) -> None:
     found, prompt, wanted = find_model(model), Template(template or "{prompt}"), schema_of(schema)
+    if os.path.exists(source) and os.path.exists(output) and os.path.samefile(source, output):
+        raise InputError(f"{output} is the input. Name another file for the output.")
     tally = _Tally()
 
     def tasks() -> Iterator[_Task]:
@@ -106,7 +115,8 @@ def run_batch(
             yield _Task(*json.loads(line))
 
     with tool_prints_aside(), tempfile.TemporaryFile() as to_do:
-        options = call_options(found, approve=partial(_views.approve, approved=approve), **flags)
+        approving = partial(_views.approve, approved=approved_names(approve, flags["tools"]))
+        options = call_options(found, approve=approving, **flags)
         calls = abatch(
             found,
             tasks(),
@@ -127,13 +137,20 @@ def run_batch(
             try:
                 with _progress(tally) as advance:
                     asyncio.run(_work(calls, results, Path(output), tally, advance))
+            except KeyboardInterrupt:
+                signal.signal(signal.SIGINT, signal.SIG_DFL)  # the output survives that as it does a kill
+                if options["tools"]:
+                    note("Tools that are under way get to finish. Ctrl-C again ends them.")
+                raise
             finally:
                 note(tally)
     for what, rows in (+tally.notes).items():
         note(f"Note: {what}, in {rows:,} of the rows. See their lines in {output}.", fg="yellow")
     if tally.failed:
         cause = f"Stopped early. {tally.doom}" if tally.doom else tally.first_error
-        raise ModelhookError(f"{cause.rstrip('.')}. Run it again to do only the rows that are left.")
+        raise ModelhookError(
+            f"{cause.rstrip('.')}. Run it again to do only the rows that are left."
+        ) from tally.sample
 
 
 def _opened(source: str, encoding: str) -> io.TextIOWrapper:
@@ -147,16 +164,19 @@ def _opened(source: str, encoding: str) -> io.TextIOWrapper:
 def _job(
     model: str, prompt: Template, schema: Any, options: Options, servers: Sequence[str]
 ) -> dict[str, str]:
-    """What decides the answers. A tool counts by its name, so that its code can be mended between runs."""
-    tools = [
-        each if isinstance(each, str) else getattr(as_tool(each), "name", "")
-        for each in options["tools"] or ()
-    ]
+    """What decides the answers. A tool counts as the model sees it, so that its code can be mended."""
+
+    def declared(given: ToolLike) -> str:
+        tool = given if isinstance(given, str) else as_tool(given)
+        if isinstance(tool, Tool):
+            return json.dumps([tool.name, tool.description, tool.parameters])
+        return tool if isinstance(tool, str) else getattr(tool, "name", type(tool).__name__)
+
     deciding = {
         "prompt": [prompt.text, options["system"]],
         "config": options["config"],
         "schema": schema,
-        "toolset": [sorted(tools), sorted(servers), options["tool_choice"]],
+        "toolset": [sorted(map(declared, options["tools"] or ())), sorted(servers), options["tool_choice"]],
     }
     return {"model": model} | {
         name: hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
@@ -186,15 +206,15 @@ async def _work(
         async for result in calls:
             task, reply, error = result.input, result.reply, result.error
             if reply is not None:
-                fields = _views.record(reply, save_media(reply.parts, media_dir, f"row{task.row}")) | {
-                    "error": None
-                }
+                fields = _views.record(reply, save_media(reply.parts, media_dir, f"row{task.row}"))
             else:
-                assert error is not None
-                failure = {"type": type(error).__name__, "message": explained(error)}
-                fields = {"text": None, "output": None, "usage": error.usage and asdict(error.usage)}
-                fields["error"] = failure
-            results.add(task.row, {"input": task.input, **fields})
+                fields = {
+                    "text": None,
+                    "output": None,
+                    "usage": error and error.usage and asdict(error.usage),
+                }
+            failure = error and {"type": type(error).__name__, "message": explained(error)}
+            results.add(task.row, {"input": task.input, **fields, "error": failure})
             tally.add(result)
             advance()
 

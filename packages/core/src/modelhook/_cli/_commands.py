@@ -157,7 +157,7 @@ def embed(model: str | None, texts: tuple[str, ...], lines: bool, options: Any, 
     if not texts:
         if not (piped := piped_text()):
             raise click.ClickException("There is nothing to embed. Give texts, or pipe some in.")
-        texts = tuple(piped.split("\n")) if lines else (piped,)
+        texts = tuple(piped.replace("\r\n", "\n").split("\n")) if lines else (piped,)
         if "" in texts:
             raise click.ClickException(
                 f"Line {texts.index('') + 1} is empty, so it has no vector. Remove it."

@@ -8,6 +8,7 @@ import click
 
 from ._text import escaped, one_line
 
+_WHERE = "Set MODELHOOK_DEBUG=1 to see where."
 # The library's errors name its arguments. Here the fix is a flag.
 _FLAGS = {
     "Raise max_turns": "Raise --max-turns",
@@ -20,16 +21,18 @@ _FLAGS = {
 
 
 def explained(error: BaseException) -> str:
-    from .._errors import ModelhookError
+    from .._errors import ModelhookError, PluginError, ToolFailed
 
     if isinstance(error, ModelhookError | click.ClickException):
         text = " ".join([str(error), *getattr(error, "__notes__", ())])
         for argument, flag in _FLAGS.items():
             text = text.replace(argument, flag)
+        if isinstance(error, PluginError | ToolFailed) and error.__cause__:
+            text = f"{text.rstrip('.')}. {_WHERE}"
     elif isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     else:
-        text = f"{type(error).__name__}: {error}. Set MODELHOOK_DEBUG=1 to see where."
+        text = f"{type(error).__name__}: {error}. {_WHERE}"
     return one_line(text)
 
 

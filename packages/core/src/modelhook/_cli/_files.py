@@ -23,10 +23,12 @@ def claimed(name: str) -> Iterator[Path]:
     import filelock
 
     path = Path(name).resolve()
-    if os.path.exists(name) and not (os.path.isfile(name) and os.access(name, os.W_OK)):
+    if name == "-" or (os.path.exists(name) and not (os.path.isfile(name) and os.access(name, os.W_OK))):
         raise InputError(f"{name} is not a regular file that can be written. Name another.")
     if not path.parent.is_dir():
         raise InputError(f"The folder of {name} does not exist. Create it.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"The folder of {name} cannot be written. Name a file in another.")
     lock = filelock.FileLock(path.with_name(f".{path.name}.lock"))
     try:
         lock.acquire(blocking=False)
@@ -35,6 +37,8 @@ def claimed(name: str) -> Iterator[Path]:
     try:
         yield path
     finally:
+        with suppress(OSError):  # while it is held, so that no other run has it. Windows does so on release
+            os.unlink(lock.lock_file)
         lock.release()
 
 

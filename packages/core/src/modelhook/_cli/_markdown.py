@@ -10,6 +10,7 @@ from functools import cache
 from typing import TextIO
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from rich import box
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
@@ -31,9 +32,22 @@ _STYLES = {"strong": "bold", "em": "italic", "s": "strike", "link": "underline"}
 _LONGEST_STYLED_LINE = 5000  # parsers and lexers are not linear on every input
 _MOST_TABLE_ROWS = 200
 _FRAME_SECONDS = 0.06
+_PLAIN_MARKS = re.compile(r"_+|(?<=[A-Za-z0-9)\]])\*+(?=[A-Za-z0-9(])|(?<=[/\\])\*+|(?<!\S)\*(?=\.\w)")
+_CELL = re.compile(r"((?:`[^`]*`|\\\||[^|])*)\|")
 
-# HTML and images stay as they were written, since a terminal could only leave them out.
-_inline_parser = MarkdownIt("zero").enable(["backticks", "emphasis", "escape", "link", "strikethrough"])
+
+def _not_emphasis(state: StateInline, silent: bool) -> bool:
+    """Markdown would show 2*3*4 as 234, and __init__.py as init.py."""
+    if found := _PLAIN_MARKS.match(state.src, state.pos, state.posMax):
+        if not silent:
+            state.pending += found[0]
+        state.pos = found.end()
+    return bool(found)
+
+
+# HTML, images and backslashes stay as they were written, since a terminal could only leave them out.
+_inline_parser = MarkdownIt("zero").enable(["backticks", "emphasis", "link", "strikethrough"])
+_inline_parser.inline.ruler.before("emphasis", "not_emphasis", _not_emphasis)
 
 
 class MarkdownView(View):
@@ -129,7 +143,7 @@ class MarkdownView(View):
 
     def _end_table(self) -> None:
         lines, self._table = self._table, []
-        rows = [re.split(r"(?<!\\)\|", line.strip()[1:].removesuffix("|")) for line in lines]
+        rows = [_CELL.findall(line.strip()[1:].removesuffix("|") + "|") for line in lines]
         columns = max(map(len, rows), default=0)
         if len(lines) < 2 or not _DELIMITER_ROW.fullmatch(lines[1]) or columns * 6 > self._console.width:
             for line in lines:
@@ -139,7 +153,7 @@ class MarkdownView(View):
         for name in rows[0] + [""] * (columns - len(rows[0])):
             table.add_column(_inline(name.strip()), overflow="fold")
         for row in rows[2:]:
-            table.add_row(*(_inline(cell.strip()) for cell in row))
+            table.add_row(*(_inline(cell.strip().replace("\\|", "|")) for cell in row))
         self._console.print(table)
 
 

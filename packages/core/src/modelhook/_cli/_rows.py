@@ -121,6 +121,13 @@ def _find_header(top: Sequence[str], columns: Sequence[str]) -> tuple[int, str]:
     if len(lines) > 1 and len(lines[0][2]) == 1 < len(lines[1][2]) and fit(lines[1][2]):
         del lines[0]  # a title, which may well be the name of a column
     index, separator, named = max(lines, key=lambda line: fit(line[2]))
+    for above, _, names in lines:  # a title is narrower than its table, so this one is a row under a header
+        if (
+            above < index
+            and len(names) >= len(named) > 1
+            and all(line.strip(f"{separator} \r\n") for line in top[above:index])
+        ):
+            index, named = above, names
     if fit(named) < len(set(columns)):
         raise ValueError(f"the header has {_lacking(columns, named)}")
     return index, separator

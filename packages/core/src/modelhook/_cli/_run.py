@@ -1,9 +1,9 @@
 """`modelhook run` and `modelhook chat`."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
@@ -16,7 +16,15 @@ from .._messages import Message
 from .._parts import Media
 from .._reply import Reply
 from .._storage import dump_messages, load_messages
-from ._arguments import attachment, call_options, find_model, piped_text, schema_of
+from ._arguments import (
+    approved_names,
+    attachment,
+    call_options,
+    find_model,
+    input_text,
+    piped_text,
+    schema_of,
+)
 from ._errors import explained
 from ._files import claimed, replace, save_media
 from ._text import as_json, note, stderr, tool_prints_aside
@@ -25,27 +33,50 @@ from ._views import View, approve, note_sources, record
 _CHAT_HELP = '/attach FILE adds a file, /retry tries again, """ encloses several lines, /exit ends.'
 
 
-@dataclass
 class _Conversation:
-    chat: Chat
-    schema: dict[str, Any] | None
-    has_tools: bool
-    approved: Sequence[str]
-    media_dir: Path
-    json: bool
+    def __init__(
+        self,
+        path: Path | None,
+        model: str | None,
+        schema: str | None,
+        approve: Sequence[str],
+        media_dir: str,
+        json: bool = False,
+        **flags: Any,
+    ) -> None:
+        with tool_prints_aside():
+            found = find_model(model)
+            options = call_options(found, messages=path and _load(path), **flags)
+        self.chat = Chat(found, on_change=partial(self._save, path) if path else None, **options)
+        self._schema = schema_of(schema)
+        self._has_tools = bool(options["tools"])
+        self._approved = approved_names(approve, flags["tools"])
+        self._media_dir = Path(media_dir)
+        self._json = json
+        self._unsaved: InputError | None = None
+
+    def _save(self, path: Path, messages: Sequence[Message]) -> None:
+        """If this fails, no further tool runs, but a finished answer is still shown."""
+        self._unsaved = None
+        try:
+            replace(path, [dump_messages(messages).encode(), b"\n"])
+        except OSError as error:
+            self._unsaved = InputError(f"The last turn could not be saved in {path}: {error.strerror}.")
+            if messages[-1].role != "model" or messages[-1].tool_calls:
+                raise self._unsaved from error
 
     def answer(self, prompt: Sequence[str | Media]) -> None:
         """Asks, and shows the answer. With no prompt, it resumes an unfinished call."""
-        view = self._view(sys.stdout)
-        try:
-            with tool_prints_aside():
+        with tool_prints_aside() as out:
+            view = self._view(out)
+            try:
                 reply = self._ask(prompt, view)
-            if not self.json and view.held:
-                view.write(reply.text if self.schema is None else as_json(reply.output, indent=2))
-        finally:
-            view.settle()
-        media = save_media(reply.parts, self.media_dir, "modelhook")
-        if self.json:
+                if not self._json and view.held:
+                    view.write(reply.text if self._schema is None else as_json(reply.output, indent=2))
+            finally:
+                view.settle()
+        media = save_media(reply.parts, self._media_dir, "modelhook")
+        if self._json:
             click.echo(as_json(record(reply, media), indent=2))
         else:
             note_sources(reply.citations)
@@ -55,23 +86,27 @@ class _Conversation:
             note(f"Note: {adjustment}", fg="yellow")
         if reply.finish_reason == "length":
             note("The reply was cut at the length limit. Raise it with -o max_output_tokens N.", fg="yellow")
+        if view.altered:
+            note("Control characters were spelt out. For the exact text, use --json or > FILE.", fg="yellow")
+        if self._unsaved:
+            raise self._unsaved
         if reply.tool_calls:
             raise InputError(f"The model called {reply.tool_calls[0].name}, which has no function to run.")
 
     def _view(self, out: TextIO) -> View:
-        if self.json or self.schema is not None:
+        if self._json or self._schema is not None:
             return View(out, held=True)
         if out.isatty():
             from ._markdown import MarkdownView
 
             return MarkdownView(out)
-        return View(out, held=self.has_tools)
+        return View(out, held=self._has_tools)
 
     def _ask(self, prompt: Sequence[str | Media], view: View) -> Reply[Any]:
-        approving = partial(approve, approved=self.approved, view=view)
+        approving = partial(approve, approved=self._approved, view=view)
         if view.held and not stderr().isatty():  # nobody watches, and a whole reply can be retried for longer
-            return self.chat.send(prompt or None, output=self.schema, approve=approving)
-        with self.chat.stream(prompt or None, output=self.schema, approve=approving) as stream:
+            return self.chat.send(prompt or None, output=self._schema, approve=approving)
+        with self.chat.stream(prompt or None, output=self._schema, approve=approving) as stream:
             view.wait()
             for chunk in stream:
                 view.show(chunk)
@@ -79,35 +114,9 @@ class _Conversation:
 
 
 @contextmanager
-def _conversation(
-    model: str | None,
-    chat: str | None,
-    schema: str | None,
-    approve: Sequence[str],
-    media_dir: str,
-    json: bool = False,
-    **flags: Any,
-) -> Iterator[_Conversation]:
-    found = find_model(model)
-    with tool_prints_aside():
-        options = call_options(found, **flags)
-    with ExitStack() as stack:
-        save = None
-        if chat is not None:
-            path = stack.enter_context(claimed(chat))
-            options["messages"] = _load(path)
-
-            def save(messages: Sequence[Message]) -> None:
-                replace(path, [dump_messages(messages).encode(), b"\n"])
-
-        yield _Conversation(
-            Chat(found, on_change=save, **options),
-            schema_of(schema),
-            bool(options["tools"]),
-            approve,
-            Path(media_dir),
-            json,
-        )
+def _conversation(chat: str | None, **flags: Any) -> Iterator[_Conversation]:
+    with nullcontext() if chat is None else claimed(chat) as path:
+        yield _Conversation(path, **flags)
 
 
 def _load(path: Path) -> list[Message]:
@@ -133,9 +142,7 @@ def talk(attach: Sequence[str], **flags: Any) -> None:
         waiting = [attachment(each) for each in attach]
         unanswered: list[str | Media] = []
         if typing:
-            with suppress(ImportError):
-                import readline  # noqa: F401 (gives input() line editing and history)
-            note(_CHAT_HELP, dim=True)
+            _start_typing()
         for text in _entries(typing):
             command, _, argument = text.strip().partition(" ")
             try:
@@ -145,6 +152,8 @@ def talk(attach: Sequence[str], **flags: Any) -> None:
                     note(_CHAT_HELP, dim=True)
                 elif command in ("/exit", "/quit", "/bye"):
                     return
+                elif typing and command != "/retry" and re.fullmatch(r"/[a-z]+", command):
+                    note(f"{command} is not a command. {_CHAT_HELP}", fg="yellow")
                 elif command:
                     if command != "/retry":
                         unanswered, waiting = [*waiting, text], []
@@ -160,28 +169,45 @@ def talk(attach: Sequence[str], **flags: Any) -> None:
                 note(f"Error: {explained(error)}" if isinstance(error, Exception) else " Stopped.", fg="red")
 
 
-def _entries(typing: bool) -> Iterator[str]:
-    def read(mark: str) -> str:
-        if (
-            typing and not sys.stdout.isatty()
-        ):  # the answers are being saved, and the marks are no part of them
-            click.echo(mark, err=True, nl=False)
-            return input()
-        return input(mark if typing else "")
+def _start_typing() -> None:
+    with suppress(ImportError):
+        import readline  # gives input() line editing and history
 
+        if "GNU" in (readline.__doc__ or ""):
+            readline.parse_and_bind("set enable-bracketed-paste on")  # pasted lines are one prompt
+    note(_CHAT_HELP, dim=True)
+
+
+def _read(mark: str) -> str:
+    if not sys.stdin.isatty():
+        if line := sys.stdin.buffer.readline():
+            return input_text(line)
+        raise EOFError
+    try:
+        if sys.stdout.isatty():
+            return input(mark)
+        click.echo(mark, err=True, nl=False)  # the answers are being saved, and it is no part of them
+        return input()
+    except (EOFError, KeyboardInterrupt):
+        click.echo(err=True)
+        raise
+
+
+def _entries(typing: bool) -> Iterator[str]:
     while True:
+        lines: list[str] = []
         try:
-            text = read("> ")
+            text = _read("> ")
             if text.startswith('"""'):
                 lines = [text[3:]]
                 while not lines[-1].rstrip().endswith('"""'):
-                    lines.append(read(". "))
+                    lines.append(_read(". "))
                 text = "\n".join(lines).rstrip().removesuffix('"""').strip("\n")
-        except (EOFError, KeyboardInterrupt) as ending:
-            if typing:
-                click.echo(err=True)
-            if isinstance(ending, EOFError):
-                return
+        except EOFError:
+            if lines:
+                raise InputError('The last prompt was not sent, since no """ closes it.') from None
+            return
+        except KeyboardInterrupt:
             if not typing:
                 raise
         else:

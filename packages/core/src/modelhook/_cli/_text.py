@@ -4,18 +4,24 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
 import click
 
-# Controls other than tab and line ends, bidirectional overrides, and surrogates, which cannot be encoded.
-_UNSAFE = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!\n)"
+_CONTROLS = r"[\x00-\x08\x0e-\x1f\x7f-\x9f]|\r(?!\n)"
+# These also rearrange a screen, though text has honest uses for them. Surrogates cannot be encoded.
+_UNSAFE = _CONTROLS + r"|[\v\f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
-def escaped(text: str) -> str:
+def escaped(text: str, unsafe: str = _UNSAFE) -> str:
     r"""The text with each unsafe character spelt out, such as `\x1b`."""
-    return re.sub(_UNSAFE, lambda found: ascii(found[0])[1:-1], text)
+    return re.sub(unsafe, lambda found: ascii(found[0])[1:-1], text)
+
+
+def without_controls(text: str) -> str:
+    """For a pipe, which may end at a terminal or at a program that needs the text as it is."""
+    return escaped(text, _CONTROLS)
 
 
 def one_line(text: object) -> str:
@@ -47,11 +53,20 @@ class _Escaping:
 
 
 @contextmanager
-def tool_prints_aside() -> Iterator[None]:
-    """What tools and libraries print goes to standard error, escaped."""
+def tool_prints_aside() -> Iterator[TextIO]:
+    """Gives standard output to the caller alone. What others print goes to standard error, escaped."""
     aside: Any = _Escaping(stderr())
-    with redirect_stdout(aside), redirect_stderr(aside):
-        yield
+    with ExitStack() as stack:
+        out: TextIO = sys.stdout
+        if not out.isatty() and out is sys.__stdout__:  # a subprocess would inherit it
+            out = stack.enter_context(
+                open(os.dup(1), "w", encoding="utf-8", errors="backslashreplace", newline="")
+            )
+            stack.callback(os.dup2, out.fileno(), 1)
+            os.dup2(2, 1)
+        stack.enter_context(redirect_stdout(aside))
+        stack.enter_context(redirect_stderr(aside))
+        yield out
 
 
 def stderr() -> TextIO:

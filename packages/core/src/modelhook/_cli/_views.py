@@ -1,6 +1,7 @@
 """How a call is shown: what all views share, and the view for a pipe."""
 
 import os
+import stat
 import sys
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -12,7 +13,7 @@ import click
 from .._errors import ApprovalRequired
 from .._parts import Citation, ServerToolCall, ServerToolResult, ToolCall, ToolResult
 from .._reply import Chunk, Reply
-from ._text import as_json, escaped, note, stderr
+from ._text import as_json, escaped, note, stderr, without_controls
 
 _ACTIVITY_WIDTH = 160
 
@@ -23,6 +24,9 @@ class View:
     def __init__(self, out: TextIO, held: bool) -> None:
         self.out = out
         self.held = held
+        self.altered = False
+        """Whether control characters were spelt out."""
+        self._exact = _is_file(out)
         self._carriage_return = ""
         self._line_open = False
 
@@ -32,9 +36,12 @@ class View:
     def write(self, text: str) -> None:
         text = self._carriage_return + text  # it is safe only if a newline follows
         self._carriage_return = "\r" if text.endswith("\r") else ""
-        self.out.write(escaped(text.removesuffix("\r")))
-        self.out.flush()
         self._line_open = not text.endswith("\n")
+        text = text.removesuffix("\r")
+        shown = text if self._exact else without_controls(text)
+        self.altered |= shown != text
+        self.out.write(shown)
+        self.out.flush()
 
     def settle(self) -> None:
         """Ends the text so far, so that something else can be printed."""
@@ -56,6 +63,12 @@ class View:
         if stderr().isatty():
             self.settle()
             note(text if len(text) <= _ACTIVITY_WIDTH else text[:_ACTIVITY_WIDTH] + "…", **style)
+
+
+def _is_file(out: TextIO) -> bool:
+    with suppress(OSError):
+        return stat.S_ISREG(os.fstat(out.fileno()).st_mode)
+    return False
 
 
 def record(reply: Reply[Any], media: Sequence[str]) -> dict[str, Any]:
@@ -106,6 +119,6 @@ def approve(call: ToolCall, approved: Collection[str], view: View | None = None)
 
 def _keyboard() -> AbstractContextManager[TextIO]:
     """Piped text is data, and never answers a question."""
-    if sys.stdin is not None and sys.stdin.isatty():
+    if sys.stdin.isatty():
         return nullcontext(sys.stdin)
     return open("CONIN$" if os.name == "nt" else "/dev/tty", encoding="utf-8", errors="replace")
