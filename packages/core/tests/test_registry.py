@@ -130,3 +130,5 @@ def test_a_plugin_that_is_loading_never_hides_the_programs_own_model():
 
     registry.add_plugin("shout", Plugin())
     assert [*seen, registry.lookup_model("shout", "v1")] == [own, own]
+    with pytest.raises(modelhook.PluginError, match="both claim"):
+        registry.add_plugin("shout", Plugin())

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NotRequired, TypedDict, Unpack
 
 import pytest
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator, BaseModel, Field
 
 import modelhook
 from modelhook import Tool, ToolCall, ToolContext, as_tool
@@ -155,3 +155,39 @@ def test_a_validator_that_breaks_stops_the_run_and_tells_the_provider_nothing(ki
 def test_the_decorator_takes_only_functions(item):
     with pytest.raises(modelhook.ConfigError, match="takes a function"):
         modelhook.tool(item, confirm=True)
+
+
+class Filters(TypedDict):
+    year: int
+    genre: NotRequired[str]
+
+
+def test_typed_keyword_arguments_are_declared_and_validated():
+    def search(**filters: Unpack[Filters]):
+        return filters
+
+    def total(**amounts: int):
+        return sum(amounts.values())
+
+    assert as_tool(search).parameters["required"] == ["year"]
+    assert result_of(search, year="1999").content == {"year": 1999}
+    assert result_of(search, year=1999, other=1).is_error
+    assert result_of(total, a="1", b=2).content == 3
+    assert result_of(total, a="x").is_error
+
+
+def test_a_class_does_not_take_the_docstring_of_its_base():
+    class Point(BaseModel):
+        x: int
+
+    assert as_tool(Point).description == ""
+
+
+def test_a_constraint_that_pydantic_cannot_check_is_refused():
+    Code = Annotated[str, Field(pattern="(?<=a)b")]
+
+    def look_up(code: Code): ...
+
+    for options in {"tools": [look_up]}, {"output": Code}:
+        with pytest.raises(modelhook.ConfigError, match="look-around"):
+            modelhook.generate(scripted(), "go", **options)

@@ -434,3 +434,14 @@ def test_a_call_that_the_provider_flags_needs_approval_also_after_saving():
         modelhook.generate(scripted(), messages=saved, tools=[add])
     reply = modelhook.generate(scripted("done"), messages=saved, tools=[add], approve=lambda call: True)
     assert (results(reply)[0].content, results(reply)[0].approved) == (2, True)
+
+
+def test_database_rows_keep_their_column_names():
+    def query(sql: str):
+        with contextlib.closing(sqlite3.connect(":memory:")) as database:
+            database.row_factory = sqlite3.Row
+            return database.execute(sql).fetchall()
+
+    assert once(query, sql="select 1 as a")[0].content == [{"a": 1}]
+    with pytest.raises(modelhook.ToolFailed, match="two keys"):
+        once(query, sql="select 1 as a, 2 as a")

@@ -9,8 +9,11 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
+import typing_extensions
+
 from ._errors import ConfigError
 
+_UNPACK = (typing.Unpack, typing_extensions.Unpack)
 _UNEVALUATED: dict[str, Any] = {}
 if sys.version_info >= (3, 14):  # by default, one name that is known only to mypy fails the whole signature
     from annotationlib import Format
@@ -52,7 +55,8 @@ def name_of(function: Any) -> str:
 def docstring_of(function: Any) -> str:
     """A callable object's is that of its class, and then that of its `__call__`."""
     *outer, source = layers(function)
-    found = [inspect.cleandoc(each) for each in _own(function, "__doc__")] or [inspect.getdoc(source) or ""]
+    inherited = "" if isinstance(source, type) else inspect.getdoc(source) or ""
+    found = [inspect.cleandoc(each) for each in _own(function, "__doc__")] or [inherited]
     return "\n\n".join(found) if any(map(_is_object, outer)) else found[0]
 
 
@@ -78,14 +82,33 @@ def open_signature(function: Callable[..., Any]) -> inspect.Signature:
     except (ValueError, TypeError) as error:
         raise ConfigError("A tool has no readable signature. Wrap it in a function.") from error
     *_, source = layers(function)
+    parameters = [
+        each.replace(annotation=_resolved(each.annotation, source)) for each in signature.parameters.values()
+    ]
+    if (
+        parameters
+        and typing.get_origin((rest := parameters[-1]).annotation) in _UNPACK
+        and rest.kind is rest.VAR_KEYWORD
+    ):
+        parameters[-1:] = _keywords(*typing.get_args(rest.annotation))
     bound = bound_names(function)
-    return signature.replace(
-        parameters=[
-            each.replace(annotation=_resolved(each.annotation, source))
-            for each in signature.parameters.values()
-            if each.name not in bound
-        ]
-    )
+    return signature.replace(parameters=[each for each in parameters if each.name not in bound])
+
+
+def _keywords(typed_dict: Any) -> list[inspect.Parameter]:
+    """The parameters that `**options: Unpack[SomeTypedDict]` stands for."""
+    parameters = []
+    for name, hint in typing.get_type_hints(typed_dict, include_extras=True).items():
+        marker = typing.get_origin(hint)
+        required = marker is typing.Required or (
+            name in typed_dict.__required_keys__ and marker is not typing.NotRequired
+        )
+        hint = typing.get_args(hint)[0] if marker in (typing.Required, typing.NotRequired) else hint
+        default = inspect.Parameter.empty if required else object()
+        parameters.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=hint)
+        )
+    return parameters
 
 
 def _resolved(annotation: Any, source: Any) -> Any:

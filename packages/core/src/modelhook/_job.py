@@ -93,8 +93,8 @@ class Job:
 
     def _record(self, value: Any) -> None:
         output = value if isinstance(value, ToolOutput) else ToolOutput(value)
-        media = list(output.media)
         try:
+            media = list(output.media)
             content = _without_media(output.content, media)
             result = self.call.result(content, *media, is_error=output.is_error)
         except Exception as error:

@@ -29,7 +29,10 @@ class Message:
 
     @classmethod
     def system(cls, text: str) -> Message:
-        return cls("system", _as_parts((text,)))
+        parts = _as_parts((text,))
+        if not all(type(part) is Text for part in parts):
+            raise InputError("A system message holds only text. Put media in the prompt.")
+        return cls("system", parts)
 
     @classmethod
     def user(cls, *content: Prompt) -> Message:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
-from pydantic_core import from_json
+from pydantic_core import SchemaError, from_json
 
 from ._errors import ConfigError
 from ._validation import describe, json_schema, schema_checker
@@ -48,8 +48,8 @@ def _read(wanted: Any, spelling: str) -> tuple[TypeAdapter[Any], dict[str, Any]]
     try:
         adapter = TypeAdapter[Any](wanted)
         return adapter, json_schema(adapter)
-    except (PydanticUserError, NameError, SyntaxError, TypeError) as error:
-        reason = str(error).partition("\n")[0].partition(". ")[0]
+    except (PydanticUserError, NameError, SyntaxError, TypeError, SchemaError) as error:
+        reason = " ".join(str(error).partition("\n\n")[0].partition(". ")[0].split())
         raise ConfigError(
             f"output= takes a type that pydantic can validate, or a JSON Schema: {reason}"
         ) from error

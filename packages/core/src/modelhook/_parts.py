@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, MappingView, Sequence
+from collections.abc import Iterable, MappingView, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -121,6 +121,8 @@ class ToolCall(_Part):
 
     def result(self, content: Any = None, *media: Media, is_error: bool = False) -> ToolResult:
         """The answer to this call, to send in `Message.tool`."""
+        if not all(isinstance(each, Media) for each in media):
+            raise InputError(f"The attachments of {self.name} must be Media objects.")
         try:  # through JSON text, so that whatever is kept can be both sent and saved
             content = from_json(to_json(content, inf_nan_mode="strings", fallback=_as_data))
         except ValueError as error:
@@ -129,8 +131,10 @@ class ToolCall(_Part):
 
 
 def _as_data(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return dict(value)
+    if hasattr(value, "keys"):  # a mapping, a database row or a data frame
+        if len(data := dict(value)) < len(value.keys()):
+            raise ValueError(f"two keys of a {type(value).__name__} are the same")
+        return data
     if isinstance(value, Sequence | MappingView):
         return list(cast(Iterable[Any], value))
     if type(value).__module__ == "numpy":

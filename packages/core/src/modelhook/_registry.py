@@ -59,6 +59,7 @@ class Registry:
         self._portable_tools: dict[str, AnyTool] = {}
         self._configs: dict[str, Any] = {}
         self._hooks: dict[str, pluggy.HookRelay] = {}
+        self._plugins: dict[str, object] = {}
         self._installed: dict[str, list[EntryPoint]] = {}
         self._own_models: dict[tuple[str, str], Model] = {}  # the program's, as against a plugin's
         self._own_tools: dict[tuple[str, str], AnyTool] = {}
@@ -166,6 +167,8 @@ class Registry:
         hooks = _plugins.hooks_of(prefix, plugin)
         with _loading:
             if prefix in self._hooks:
+                if (other := self._plugins[prefix]) is not plugin:
+                    raise PluginError(f"{other!r} and {plugin!r} both claim the name {prefix!r}.")
                 return
             try:
                 self._run_hook(prefix, hooks.register_models)
@@ -175,7 +178,7 @@ class Registry:
                     for key in [key for key in list(table) if key[0] == prefix and key not in own]:
                         del table[key]
                 raise
-            self._hooks[prefix] = hooks
+            self._plugins[prefix], self._hooks[prefix] = plugin, hooks
 
     def call_hook(self, prefix: str, hook: str, **arguments: Any) -> Any:
         """Calls one plugin's hook, loading the plugin first. Returns None if it is not installed."""

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.fields import FieldInfo
-from pydantic_core import to_json
+from pydantic_core import SchemaError, to_json
 
 from ._callables import bound_names, docstring_of, layers, name_of, open_signature
 from ._errors import ConfigError, ToolError
@@ -142,6 +142,8 @@ def _read(function: Callable[..., Any]) -> _Signature:
             raise ConfigError(f"The tool {name} takes *{parameter.name}, which has no schema. Take a list.")
         elif parameter.kind is parameter.VAR_KEYWORD:
             config["extra"] = "allow"
+            if hint is not Any and not isinstance(hint, str):
+                fields["__pydantic_extra__"] = dict[str, hint]  # type: ignore[valid-type]
         elif isinstance(hint, str):
             raise ConfigError(
                 f"Cannot resolve {hint!r}, the type of {parameter.name} in the tool {name}. "
@@ -164,6 +166,8 @@ def _read(function: Callable[..., Any]) -> _Signature:
             f"The tool {name} has a parameter with no JSON Schema: {reason}. "
             "Pass objects that the model should not see through context= and a ToolContext parameter."
         ) from error
+    except SchemaError as error:
+        raise ConfigError(f"The tool {name} has a type that pydantic cannot check: {error}") from None
     del schema["title"]
     for key, each in schema["properties"].items():
         if key in notes:
