@@ -16,9 +16,9 @@ import pluggy
 from . import _plugins
 from ._capabilities import Capabilities
 from ._config import GenerationConfig
-from ._errors import ConfigError, ModelhookError, PluginError, UnknownNameError, UnsupportedError
+from ._errors import ConfigError, ModelhookError, PluginError, UnknownNameError
 from ._model import Embedder, Generate, Model
-from ._names import did_you_mean
+from ._names import no_bare_tool, unknown_name
 from ._signature import as_tool
 from ._tools import ServerTool, Tool, Toolset
 
@@ -110,7 +110,9 @@ class Registry:
                     self._models[provider, name] = resolved
         if model := self._models.get((provider, name)):
             return model
-        raise self._unknown("model", provider, name, [each.id for each in self.models()])
+        raise unknown_name(
+            "model", f"{provider}/{name}", [each.id for each in self.models()], self._prefixes()
+        )
 
     def lookup_tool(self, name: str, model: Model | None = None) -> AnyTool:
         """The tool "plugin/tool". A bare name is the model's own built-in tool, or else a portable one."""
@@ -119,7 +121,7 @@ class Registry:
             if (provider, bare) not in self._tools:
                 self._load(provider)
             if (provider, bare) not in self._tools:
-                raise self._unknown("tool", provider, bare, list(self.tools()))
+                raise unknown_name("tool", name, list(self.tools()), self._prefixes())
             return self._tools[provider, bare]
         if model is not None and model.capabilities.server_tools:
             self._load(model.provider)
@@ -128,7 +130,10 @@ class Registry:
         if name not in self._portable_tools:
             portable = _plugins.installed(_plugins.PORTABLE_TOOLS)
             if name not in portable:
-                raise self._no_bare_tool(name, model, list(portable))
+                if model is not None:
+                    self._load(model.provider)
+                named = [each for each in self.tools() if model and each.startswith(f"{model.provider}/")]
+                raise no_bare_tool(name, model.id if model else "This model", [*portable, *named])
             self._portable_tools[name] = as_tool(_plugins.load(portable[name]))
         return self._portable_tools[name]
 
@@ -145,7 +150,7 @@ class Registry:
         names = self.call_hook(provider, "list_models")
         defined = [model.name for model in self.models() if model.provider == provider]
         if not defined and provider not in self._hooks:
-            raise self._unknown("provider", provider, "", [])
+            raise unknown_name("provider", provider, [], self._prefixes())
         names = await names if inspect.isawaitable(names) else names
         return [self.lookup_model(provider, name) for name in dict.fromkeys([*(names or ()), *defined])]
 
@@ -219,28 +224,8 @@ class Registry:
                 self.add_plugin(prefix, _plugins.load(self._installed[prefix]))
         return self._hooks.get(prefix)
 
-    def _unknown(self, kind: str, provider: str, name: str, known: list[str]) -> UnknownNameError:
-        prefixes = sorted(
-            {*self._installed, *self._hooks, *(key[0] for key in [*self._models, *self._tools])}
-        )
-        full = f"{provider}/{name}" if kind != "provider" else provider
-        if provider in prefixes:
-            own = ", ".join(each for each in known if each.startswith(f"{provider}/"))
-            hint = did_you_mean(full, known) + (f" {provider} has: {own}." if own else "")
-        else:
-            hint = did_you_mean(provider, prefixes) or f" No plugin has the prefix {provider!r}."
-        return UnknownNameError(f"Unknown {kind} {full!r}.{hint} Installed: {', '.join(prefixes) or 'none'}.")
-
-    def _no_bare_tool(self, name: str, model: Model | None, portable: list[str]) -> ModelhookError:
-        if model is not None:
-            self._load(model.provider)
-        named = [each for each in self.tools() if model and each.startswith(f"{model.provider}/")]
-        return UnsupportedError(
-            f"{model.id if model else 'This model'} has no built-in tool {name!r}, and no installed package "
-            f"offers it.{did_you_mean(name, portable + named)} "
-            f"Tools by name: {', '.join(portable + named) or 'none'}. "
-            "Install a tool plugin that has it, or pass a function."
-        )
+    def _prefixes(self) -> list[str]:
+        return sorted({*self._installed, *self._hooks, *(key[0] for key in [*self._models, *self._tools])})
 
 
 def _define(table: dict[Any, S], own: dict[Any, S], key: tuple[str, str], value: S) -> S:
