@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-packages = sorted(each.parent for each in Path("packages").glob("*/src/*/__init__.py"))
+packages = sorted(each.parent for each in Path("packages").glob("*/src/modelhook*/__init__.py"))
 plugins = [each.name for each in packages if each.name != "modelhook"]
 private = [f"modelhook.{each.stem}" for each in Path("packages/core/src/modelhook").glob("_[a-z]*")]
 contracts = f"""

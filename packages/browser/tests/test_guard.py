@@ -49,8 +49,9 @@ def test_an_address_that_is_public(address):
 @settings(derandomize=True, deadline=None)
 @given(st.ip_addresses(v=4))
 def test_an_ipv4_address_counts_the_same_inside_ipv6(address):
-    wrapped = [f"::ffff:{address}", f"64:ff9b::{address}", IPv6Address(0x2002 << 112 | int(address) << 80)]
-    assert {is_public(str(each)) for each in wrapped} == {is_public(str(address))}
+    wrapped = [f"::ffff:{address}", f"64:ff9b::{address}"]
+    assert set(map(is_public, wrapped)) == {is_public(str(address))}
+    assert not is_public(str(IPv6Address(0x2002 << 112 | int(address) << 80)))  # a tunnel may end anywhere
 
 
 @pytest.mark.parametrize(

@@ -6,31 +6,16 @@ import socket
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from ipaddress import IPv6Address, ip_address, ip_network
+from ipaddress import ip_address
 
 from modelhook import ConfigError
+from modelhook.http import is_public
 
 _PATTERN = re.compile(r"(\*|(?:\*\.)?[\w.-]+|\[[\da-f:.]+\])(?::(\d{1,5}))?", re.IGNORECASE)
-_NAT64 = ip_network("64:ff9b::/96")
-_GLOBAL_UNICAST = ip_network("2000::/3")
-_AZURE_HOST = ip_address("168.63.129.16")  # looks public, but reaches the virtual machine's own host
 
 
 class Refused(Exception):
     """The guard forbids this connection."""
-
-
-def is_public(text: str) -> bool:
-    """Whether an IP address is on the public internet, also when it wraps an IPv4 address."""
-    address = ip_address(text)
-    if isinstance(address, IPv6Address):
-        if address in _NAT64:
-            address = ip_address(address.packed[-4:])
-        elif wrapped := address.ipv4_mapped or address.sixtofour:
-            address = wrapped
-        elif address not in _GLOBAL_UNICAST:
-            return False
-    return address.is_global and not address.is_multicast and address != _AZURE_HOST
 
 
 def _canonical(host: str) -> str:

@@ -121,9 +121,9 @@ class _Batch(Generic[T, Item]):
 
     def _run(self, prompt: Prompt) -> Run:
         if self._rate_limit is None:
-            return self._new_run(prompt, middleware=self._middleware)
+            return self._new_run(prompt=prompt, middleware=self._middleware)
         limit = _OffTheClock(self._rate_limit)
-        run = self._new_run(prompt, middleware=[limit.outermost, *self._middleware, limit])
+        run = self._new_run(prompt=prompt, middleware=[limit.outermost, *self._middleware, limit])
         limit.deadline = run.deadline
         return run
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from yarl import URL
 
-from modelhook import Message
+from modelhook import Message, http
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
@@ -17,25 +17,15 @@ _WRITTEN = [
     re.compile(rf"(?<![a-z0-9@./:=_-])(?=[a-z0-9-]{{1,63}}\.[a-z0-9]){_REST}", re.IGNORECASE),
 ]
 _UNSPACED_SCRIPT = re.compile(r"[\u0e00-\U0010ffff].*")
-_GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
-_NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
-# Tunnels to IPv4, and ranges that lead inside although some releases of Python call them global.
-_INSIDE = [ipaddress.ip_network(each) for each in ("2001::/23", "2002::/16", "192.0.0.0/24", "168.63.129.16")]
 
 
 def may_connect(address: str, allowed: Sequence[Network] = ()) -> bool:
     """Whether an IP address is public, or in one of the allowed networks."""
-    try:
+    with suppress(ValueError):
         ip = ipaddress.ip_address(address)
-    except ValueError:  # a spelling that the system might read otherwise than we do
-        return False
-    if isinstance(ip, ipaddress.IPv6Address) and (ip.ipv4_mapped or ip in _NAT64):
-        ip = ipaddress.IPv4Address(ip.packed[-4:])
-    if any(ip in network for network in allowed):
-        return True
-    if ip.is_multicast or any(ip in network for network in _INSIDE):
-        return False
-    return ip.is_global and (ip.version == 4 or ip in _GLOBAL_UNICAST)
+        if any((getattr(ip, "ipv4_mapped", None) or ip) in network for network in allowed):
+            return True
+    return http.is_public(address)
 
 
 def web_url(text: str, default_scheme: str = "https") -> URL | None:
