@@ -18,6 +18,7 @@ JOBS = {
     "media": (5, "MB of media", STYLES),
     "loop": (10, "Rounds of tool calls", STYLES),
     "embed": (1000, "Embeddings", ["async", "sync", "cli"]),
+    "threads": (500, "Calls on 100 threads", ["sync"]),
     "save": (1000, "Messages saved and loaded", ["sync"]),
     "start": (5, "Installed plugins, from process start", ["async", "sync", "cli"]),
 }

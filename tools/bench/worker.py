@@ -71,17 +71,24 @@ def many(prompt, count, answer):
 
         return await asyncio.gather(*(one() for _ in range(count)))
 
-    async def in_threads():
+    async def in_a_batch():
+        return client.batch([prompt] * count, AT_A_TIME)
+
+    return in_a_batch if jobs.BLOCKING else in_tasks, [answer] * count
+
+
+def in_threads(prompt, count, answer):
+    async def ask_all():
         return list(threads().map(lambda _: without_loop(client.ask(prompt, [])), range(count)))
 
-    return in_threads if jobs.BLOCKING else in_tasks, [answer] * count
+    return ask_all, [answer] * count
 
 
 @cache
 def set_up(job, size):
     prompt, shape, answer = jobs.prompt(job, size), jobs.shape(job, size), jobs.answer(job, size)
-    if job == "many":
-        return many(prompt, size, answer)
+    if prepare := {"many": many, "threads": in_threads}.get(job):
+        return prepare(prompt, size, answer)
     common = {"start": short, "short": short, "history": short, "tools": tools, "loop": tools}
     if prepare := (common | {"typed": typed, "stream": stream}).get(job):
         return prepare(prompt, shape, answer)
@@ -100,7 +107,7 @@ async def repeat(job, size, seconds):
 
 async def measure(job, size, seconds):
     # An untimed run pays for imports, schemas and connections. One wave of tasks opens all of theirs.
-    await repeat(job, AT_A_TIME if job == "many" and not jobs.BLOCKING else size, 0)
+    await repeat(job, AT_A_TIME if job == "many" else size, 0)
     return time.process_time() if job == "start" else await repeat(job, size, seconds)
 
 

@@ -29,6 +29,10 @@ async def ask(prompt, earlier):
     return (await generate(prompt, messages=earlier)).text
 
 
+def batch(prompts, concurrency):
+    return [each.unwrap().text for each in modelhook.batch(MODEL, prompts, concurrency=concurrency)]
+
+
 def with_tools(functions):
     async def ask(prompt):
         return (await generate(prompt, tools=functions, max_turns=101)).text
