@@ -32,7 +32,7 @@ from ._pipe import Pipe
 from ._registry import as_model
 from ._reply import Reply, T
 from ._run import Run
-from ._sync import run_blocking
+from ._sync import run_blocking, run_in_background
 
 __all__ = ["AsyncBatch", "Batch", "BatchResult", "abatch", "batch"]
 
@@ -234,7 +234,7 @@ class Batch(_Batch[T, Item]):
         self._cancel = Future[Callable[[], object]]()
         self._outcome = Future[None]()
         self._outcome.add_done_callback(lambda _: self._jobs.put(None))
-        serve = partial(contextvars.copy_context().run, asyncio.run, self._serve())
+        serve = partial(contextvars.copy_context().run, run_in_background, self._serve())
         self._thread = threading.Thread(target=_settle, args=(serve, self._outcome), daemon=True)
         self._thread.start()
         return self

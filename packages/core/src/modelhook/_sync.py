@@ -32,6 +32,8 @@ class Driver:
         poll = getattr(selectors, "PollSelector", None)
         self.loop = asyncio.SelectorEventLoop(poll()) if poll else asyncio.new_event_loop()
         self.jobs: deque[tuple[Callable[[], Any], asyncio.Future[Any]]] = deque()
+        self.takes_jobs = True
+        """If not, blocking code goes to worker threads, as for an async caller."""
         self._helper = ThreadPoolExecutor(1, "modelhook-loop")
         self._interrupted = False
         _drivers[self.loop] = self
@@ -153,6 +155,17 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
         driver.give_back()
 
 
+def run_in_background(work: Coroutine[Any, Any, T]) -> T:
+    """`run_sync` for a thread that only serves the loop, which no blocking code may then hold up."""
+    driver = Driver.borrow()
+    driver.takes_jobs = False
+    try:
+        return driver.run(work)
+    finally:
+        driver.takes_jobs = True
+        driver.give_back()
+
+
 def is_driven(loop: asyncio.AbstractEventLoop) -> bool:
     """Whether this loop serves sync calls, and so stands still between them."""
     return loop in _drivers
@@ -170,7 +183,7 @@ async def run_blocking(function: Callable[[], T]) -> T:
             raise RuntimeError("StopIteration was raised") from error
 
     driver = _drivers.get(loop)
-    if driver is None:
+    if driver is None or not driver.takes_jobs:
         return await loop.run_in_executor(_threads, job)
     future: asyncio.Future[T] = loop.create_future()
     driver.jobs.append((job, future))
