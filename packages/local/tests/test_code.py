@@ -23,7 +23,7 @@ def test_a_model_without_the_built_in_gets_the_local_one(use, call, name):
 @pytest.mark.parametrize(
     ("code", "output"),
     [
-        ("", ""),
+        ("'error: none found'", "error: none found\n"),
         ("2 ** 70", "1180591620717411303424\n"),
         ("print('天 é', end='')", "天 é"),
         ("print(12, end=''); 7", "12\n7\n"),
@@ -34,6 +34,25 @@ def test_a_model_without_the_built_in_gets_the_local_one(use, call, name):
 )
 def test_the_output_is_what_was_printed_and_the_last_value(code, output):
     assert run(code) == {"outcome": "ok", "output": output}
+
+
+@pytest.mark.parametrize(
+    "code", ["```python\nprint(42)\n```", "\n```\r\n6 * 7\r\n```\n", "\n    x = 42\n    print(x)"]
+)
+def test_fenced_or_indented_code_runs(code):
+    assert run(code) == {"outcome": "ok", "output": "42\n"}
+
+
+@pytest.mark.parametrize("code", ["", "result = 6 * 7"])
+def test_code_that_shows_nothing_is_told_to_print(code):
+    content = run(code)
+    assert (content["outcome"], content["output"]) == ("ok", "")
+    assert "print()" in content["note"]
+
+
+def test_a_missing_module_is_answered_with_those_that_exist():
+    modules = run("import numpy")["note"].rpartition(": ")[2].rstrip(".")
+    assert run(f"import {modules}\nmath.floor(1.5)") == {"outcome": "ok", "output": "1\n"}
 
 
 def test_an_exception_goes_to_the_model_with_what_was_printed(use):
@@ -128,6 +147,7 @@ def test_settings_pickle():
         lambda: FileSearch(None),
         lambda: FileSearch("no such folder"),
         lambda: FileSearch(".", max_results=0),
+        lambda: FileSearch(".").search(None),
     ],
 )
 def test_bad_settings_are_refused(make):

@@ -74,6 +74,9 @@ def test_the_model_gets_passages_and_the_caller_citations(tmp_path, use, call):
         ("किताब", "hi.txt"),
         ("كتب", "ar.txt"),
         ("ЕЛКА", "ru.txt"),
+        ("Что стоило?", "ru.txt"),
+        ("किताबें", "hi.txt"),
+        ("طالب", "ar.txt"),
         *(
             (word, "eu.txt")
             for word in ("creme", "bru\u0302le\u0301e", "STRASSE", "lodz", "fine", "hyphenated")
@@ -115,6 +118,11 @@ def test_the_rare_word_outranks_the_common_one(tmp_path):
     write(tmp_path, {f"{n}.txt": "report " * 5 for n in range(20)} | {"x.txt": "report on otters"})
     found = titles(FileSearch(tmp_path, max_results=3), "report otter")
     assert (found[0], len(found)) == ("x.txt", 3)
+
+
+def test_the_names_of_folders_count(tmp_path):
+    write(tmp_path, {f"Tax {year}/summary.txt": "Owed: 5" for year in (2023, 2024, 2025)})
+    assert titles(FileSearch(tmp_path), "What was owed in 2024?")[0] == "Tax 2024/summary.txt"
 
 
 def test_files_are_read_as_people_save_them(tmp_path):

@@ -57,6 +57,18 @@ def test_an_allowed_network_opens_only_itself():
         ("https://a.example/東京 please", "https://a.example/東京"),
         ("What is on www.a.example/x?", "https://www.a.example/x"),
         ("http://a.example/x", "https://a.example/x"),
+        ("https://a.example/x/", "https://a.example/x"),
+        ("https://a.example/x.", " https://a.example/x/\n"),
+        ("https://a.example/東京を要約して", "https://a.example/東京"),
+        ("bücher.example/x", "https://bücher.example/x"),
+        ("Открой пример.example", "https://пример.example"),
+        ("localhost:8000/x", "http://localhost:8000/x"),
+        ("URL:a.example/x", "https://a.example/x"),
+        ("What is https://a.example/x's title?", "https://a.example/x"),
+        ("|https://a.example/x|Otters|", "https://a.example/x"),
+        ("['https://a.example/x','https://b.example/y']", "https://a.example/x"),
+        ("['https://a.example/x','https://b.example/y']", "https://b.example/y"),
+        ("ما هذا https://a.example/x؟", "https://a.example/x"),
     ],
 )
 def test_a_url_is_found_as_people_write_it(text, url):

@@ -6,6 +6,7 @@ as it exits.
 
 import re
 import tempfile
+import textwrap
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import cache
@@ -23,8 +24,15 @@ _DESCRIPTION = (
     "Run Python code and get what it prints. Use it to calculate. It has no files, network or packages: "
     "only modules such as math, statistics, decimal, datetime, re and json."
 )
+_MODULES = (
+    "base64, bisect, collections, copy, csv, dataclasses, datetime, decimal, functools, hashlib, itertools, "
+    "json, math, random, re, statistics, time, typing, unicodedata"
+)
+_FENCED = re.compile(r"\s*```[\w ]*\r?\n(.*)```\s*", re.DOTALL)
 # Monty ends its stderr with the time taken, then the last expression's value or the error.
-_ENDING = re.compile(r"\d{1,3}(?:\.\d+)?[nμµm]?s ❯ (?:error: |None\n\Z)?")
+_TIME = r"\d{1,3}(?:\.\d+)?[nμµm]?s ❯ "
+_BEFORE_VALUE = re.compile(rf"{_TIME}(?:None\n\Z)?")
+_BEFORE_ERROR = re.compile(rf"{_TIME}(?:error: )?|\Aerror:\n")
 _ENDING_BYTES = 64
 
 
@@ -47,9 +55,14 @@ class CodeExecution(Toolset):
         return [builtin("code_execution", _DESCRIPTION, self.run, code=code)]
 
     async def run(self, code: str) -> ToolOutput:
-        """The content is {"outcome": "ok" | "failed" | "timeout", "output": text}."""
-        outcome, output = await off_loop(lambda job: self._execute(code, job))
-        return ToolOutput({"outcome": outcome, "output": output}, is_error=outcome != "ok")
+        """The content is {"outcome": "ok" | "failed" | "timeout", "output": text}, at times with a "note"."""
+        outcome, output = await off_loop(lambda job: self._execute(_source(code), job))
+        content = {"outcome": outcome, "output": output}
+        if not output:
+            content["note"] = "Nothing was printed. Run it again with print() to see a result."
+        elif outcome == "failed" and "\nModuleNotFoundError: " in output:
+            content["note"] = f"Nothing can be installed. Use plain Python and these modules: {_MODULES}."
+        return ToolOutput(content, is_error=outcome != "ok")
 
     def _execute(self, code: str, job: Job) -> tuple[str, str]:
         # Monty's own time limit is for when this process is killed first.
@@ -74,7 +87,7 @@ class CodeExecution(Toolset):
                     monty.kill()
                 printed, ending = (each.result().decode(errors="replace") for each in reads)
                 failed = monty.wait() != 0
-        ending = _ENDING.sub("", ending)
+        ending = (_BEFORE_ERROR if failed else _BEFORE_VALUE).sub("", ending)
         output = printed + ("\n" if ending and printed[-1:] not in "\n" else "") + ending
         if len(output.encode()) > self.max_output:
             kept = output.encode()[: self.max_output].decode(errors="ignore")
@@ -82,6 +95,13 @@ class CodeExecution(Toolset):
         if late:
             return "timeout", f"{output}Stopped: the code ran for more than {self.timeout:g} s."
         return ("failed", output or "The sandbox crashed.") if failed else ("ok", output)
+
+
+def _source(code: str) -> str:
+    """The code without a Markdown fence or an indent around the whole of it, neither of which could run."""
+    if fenced := _FENCED.fullmatch(code):
+        code = fenced[1]
+    return textwrap.dedent(code) if code.lstrip("\r\n").startswith((" ", "\t")) else code
 
 
 @cache

@@ -63,6 +63,8 @@ class FileSearch(Toolset):
 
     def search(self, query: str) -> list[Citation]:
         """The passages that the model would get, best first."""
+        if not isinstance(query, str):
+            raise ConfigError(f"search() takes a string, not {type(query).__name__}.")
         return self._search(query, Job())[0]
 
     def __repr__(self) -> str:

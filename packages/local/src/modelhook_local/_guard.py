@@ -11,12 +11,14 @@ from modelhook import Message, http
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
-_REST = r"""(?:(?!\]\(|[,;]https?://)[^\s<>"`，。、；：！？（）「」])+"""
+_REST = r"""(?:(?!\]\(|[,;]'?https?://)[^\s<>"`，。、；：！？（）「」])+"""
+_LABEL = r"a-z0-9\-\u00c0-\u06ff"  # with the spaced scripts that names are registered in
 _WRITTEN = [
     re.compile(rf"https?://{_REST}", re.IGNORECASE),
-    re.compile(rf"(?<![a-z0-9@./:=_-])(?=[a-z0-9-]{{1,63}}\.[a-z0-9]){_REST}", re.IGNORECASE),
+    re.compile(rf"(?<![{_LABEL}@./=_])(?=localhost\b|[{_LABEL}]{{1,63}}\.[{_LABEL}]){_REST}", re.IGNORECASE),
 ]
-_UNSPACED_SCRIPT = re.compile(r"[\u0e00-\U0010ffff].*")
+# What may be part of a URL, or may be the sentence going on: a table's bar, a possessive, unspaced scripts.
+_LIKELY_ENDS = [re.compile(each) for each in (r"\|", r"'s\b", r"[\u0e00-\U0010ffff]", r"[\u3041-\u309f]")]
 
 
 def may_connect(address: str, allowed: Sequence[Network] = ()) -> bool:
@@ -30,6 +32,7 @@ def may_connect(address: str, allowed: Sequence[Network] = ()) -> bool:
 
 def web_url(text: str, default_scheme: str = "https") -> URL | None:
     """The URL in its normal form, or None if it is not a web address."""
+    text = text.strip()
     with suppress(ValueError):
         url = URL(text if re.match(r"[a-z]+://", text, re.IGNORECASE) else f"{default_scheme}://{text}")
         if url.scheme in ("http", "https") and url.host:
@@ -52,7 +55,9 @@ def written_urls(messages: Iterable[Message]) -> set[URL]:
 
 def _readings(text: str) -> Iterator[str]:
     """Where a URL ends in a sentence is not certain, so each likely end counts."""
-    for each in {text, _UNSPACED_SCRIPT.sub("", text)}:
-        shortest = max(len(each.rstrip(".,;:!?')]}*_”’»…")), len(each) - 5)
+    for each in {text, *(end.split(text, 1)[0] for end in _LIKELY_ENDS)}:
+        shortest = max(len(each.rstrip(".,;:!?')]}*_”’»…؟،।")), len(each) - 5)
         for end in range(shortest, len(each) + 1):
             yield each[:end]
+        if "?" not in (bare := each[:shortest]):  # models add and drop a last slash
+            yield bare[:-1] if bare.endswith("/") else f"{bare}/"

@@ -15,8 +15,8 @@ from modelhook import ConfigError
 
 from ._job import Job
 from ._reader import Kind, Reader, Unreadable
-from ._scan import Stamp, scan
-from ._words import passages, query_terms, terms
+from ._scan import Scanner, Stamp
+from ._words import passages, query_phrases, terms
 
 _log = logging.getLogger("modelhook_local")
 
@@ -31,7 +31,7 @@ _PARSE_SECONDS = 120
 _MOST_TERMS = 64
 _CLOCK_TICK_NS = 20_000_000
 _OPEN_FLAGS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)  # in case it was swapped meanwhile
-_FORMAT = 0x6D686C01  # change it with the tables or the terms
+_FORMAT = 0x6D686C02  # change it with the tables or the terms
 _TABLES = (
     "CREATE TABLE files (path BLOB PRIMARY KEY, size, modified, changed, problem)",
     "CREATE TABLE passages (id INTEGER PRIMARY KEY, path BLOB, page, text)",
@@ -44,6 +44,7 @@ _TABLES = (
 class Index:
     def __init__(self, roots: Sequence[Path], file: Path | None) -> None:
         self._roots = roots
+        self._scanner = Scanner(roots)
         self._file = file
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
@@ -58,7 +59,7 @@ class Index:
         """The best passages as (path, page, text), and why each file that was left out was."""
         with self._lock, self._transaction(job) as db:
             skipped = self._refresh(db, job)
-            telling, every = query_terms(query)
+            telling, every = query_phrases(query)
             ids = _best(db, telling, limit, job) or _best(db, every, limit, job)
             select = "SELECT path, page, text FROM passages WHERE id = ?"
             rows = [db.execute(select, (id,)).fetchone() for id in ids]
@@ -110,7 +111,7 @@ class Index:
         self._version = version
 
     def _refresh(self, db: sqlite3.Connection, job: Job) -> dict[str, str]:
-        found, skipped = scan(self._roots, job)
+        found, skipped = self._scanner.scan(job)
         for own in (f"{self._file}", f"{self._file}-journal"):
             found.pop(own, None)
         with Reader(job, _PARSE_SECONDS, _MAX_CHARACTERS) as reader:
@@ -147,7 +148,8 @@ class Index:
         except OSError as error:
             self._unreadable[path] = f"{error.strerror}."
             is_settled = False  # a lock or a network fault may pass
-        name = terms(file.stem)
+        root = next(filter(file.is_relative_to, self._roots))
+        name = terms(" ".join([*file.relative_to(root).parts[:-1], file.stem]))
         for page, text in pages:
             for passage in passages(text):
                 row = db.execute(
@@ -183,16 +185,15 @@ def _pages(file: Path, size: int, was_named: bool, reader: Reader) -> list[tuple
 
 
 def _best(db: sqlite3.Connection, words: list[str], limit: int, job: Job) -> list[int]:
-    """The passages that BM25 ranks highest. Terms hold no quote, so quoting keeps them from being syntax."""
+    """The passages that BM25 ranks highest."""
     counts: dict[str, int] = {}
     for word in words:
         job.check()
-        (counts[word],) = db.execute("SELECT count(*) FROM terms(?)", (f'"{word}"',)).fetchone()
+        (counts[word],) = db.execute("SELECT count(*) FROM terms(?)", (word,)).fetchone()
     present = sorted(filter(counts.get, words), key=counts.__getitem__)[:_MOST_TERMS]
     # BM25 gives no weight to a term that most passages have, and those are the slow ones.
     (total,) = db.execute("SELECT count(*) FROM passages").fetchone()
     rare = [word for word in present if counts[word] * 2 < total]
     chosen = rare if rare and counts[rare[-1]] >= limit else present
-    match = " OR ".join(f'"{word}"' for word in chosen)
     ranked = "SELECT rowid FROM terms(?) ORDER BY bm25(terms), rowid LIMIT ?"
-    return [row for (row,) in db.execute(ranked, (match, limit))] if chosen else []
+    return [row for (row,) in db.execute(ranked, (" OR ".join(chosen), limit))] if chosen else []

@@ -12,6 +12,7 @@ _PASSAGE = re.compile(
 _IGNORED = re.compile(
     r"[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u0640\u064b-\u065f\xad\u200c-\u200f\ufe00-\ufe0f]"
 )
+_ARABIC_ARTICLE = re.compile(r"\b(?:[وبفك]?ال|لل)(?=\w{3})")
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _WORD = regex.compile(rf"(?V1)({_UNSPACED}+)|([[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]+|\p{{So}})")
@@ -32,16 +33,26 @@ def passages(text: str) -> list[str]:
 def terms(text: str) -> list[str]:
     """Words without case or accents. Scripts that do not space their words give characters and pairs."""
     text = _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold())
+    text = text if text.isascii() else _ARABIC_ARTICLE.sub("", text)
     found: list[str] = []
     for run, word in _WORD.findall(unicodedata.normalize("NFC", text).translate(_PLAIN_LETTERS)):
         found += [word] if word else [*run, *(run[i : i + 2] for i in range(len(run) - 1))]
     return found
 
 
-def query_terms(query: str) -> tuple[list[str], list[str]]:
-    """The terms that say most, and then all of them, for when those find nothing."""
-    every = list(dict.fromkeys(terms(query)))
-    return [term for term in every if term not in _FILLER and not _is_letter_of_word(term)], every
+def query_phrases(query: str) -> tuple[list[str], list[str]]:
+    """FTS5 phrases for the terms that say most, and then for all, for when those find nothing."""
+    every = {term: _phrase(term) for term in terms(query)}
+    telling = [every[term] for term in every if term not in _FILLER and not _is_letter_of_word(term)]
+    return telling, list(every.values())
+
+
+def _phrase(term: str) -> str:
+    """Terms hold no quote, so quoting keeps them from being syntax.
+
+    The index strips only English endings, so a word in another script matches by its beginning.
+    """
+    return f'"{term}"' if term.isascii() or len(term) < 4 else f'"{term[: max(4, len(term) - 2)]}"*'
 
 
 def _is_letter_of_word(term: str) -> bool:
