@@ -4,10 +4,11 @@ import asyncio
 import base64
 import os
 import sys
+from typing import Annotated
 
 from mcp import MCPError, types
 from mcp.server.mcpserver import Image, MCPServer
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
 
@@ -43,7 +44,7 @@ def pid() -> int:
 
 
 @server.tool()
-def variable(name: str) -> str:
+def variable(name: Annotated[str, Field(pattern=r"^\p{L}+$")]) -> str:
     return os.environ.get(name, "unset")
 
 

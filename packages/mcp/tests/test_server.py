@@ -210,6 +210,25 @@ async def test_a_crash_stops_the_run_and_the_next_call_restarts_the_server():
     assert not is_running(pid)
 
 
+@posix
+def test_a_server_that_dies_while_the_model_thinks_is_started_again(shop):
+    (tool,) = [each for each in asyncio.run(shop.list_tools()) if each.name == "pid"]
+    pid = use(tool, "pid").content
+    os.kill(pid, 9)
+    assert eventually(shop._session()._connection.clues.has_exited)
+    assert use(tool, "pid").content != pid
+
+
+def test_a_pattern_that_python_cannot_read_is_left_to_the_server(shop):
+    (tool,) = [each for each in asyncio.run(shop.list_tools()) if each.name == "variable"]
+    assert tool.parameters["properties"]["name"]["description"] == r"It must match ^\p{L}+$"
+    assert [use(tool, "variable", {"name": name}).is_error for name in ("é", "1")] == [False, True]
+
+
+def test_a_command_line_may_name_the_home_folder():
+    assert from_text("python ~/shop.py")._target.words == ("python", os.path.expanduser("~/shop.py"))
+
+
 def test_a_restarted_http_server_is_found_again():
     with serving() as port:
         server = remote(port)

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from modelhook import Media, ToolOutput
+from modelhook import Media, ToolOutput, schema
 
 if TYPE_CHECKING:
     from mcp import types
@@ -28,6 +28,19 @@ def tool_names(names: Iterable[str], prefix: str) -> dict[str, str]:
         else f"{new[:55]}_{zlib.crc32(name.encode(errors='replace')):08x}"
         for name, new in cleaned.items()
     }
+
+
+def parameters(input_schema: dict[str, Any]) -> dict[str, Any]:
+    return schema.transform({"type": "object", "properties": {}, **input_schema}, _checkable)
+
+
+def _checkable(node: dict[str, Any]) -> dict[str, Any]:
+    """A pattern that only JavaScript reads, such as \\p{L}, goes in the description. The server checks it."""
+    try:
+        re.compile(node.get("pattern", ""))
+    except (re.error, TypeError):
+        node["description"] = f"{node.get('description', '')} It must match {node.pop('pattern')}".lstrip()
+    return node
 
 
 def tool_output(result: types.CallToolResult) -> ToolOutput:

@@ -14,7 +14,7 @@ from typing import Any, Self
 from modelhook import ConfigError, Tool, ToolCall, ToolOutput, Toolset, UnknownNameError
 
 from ._loop import submit
-from ._mapping import tool_names, tool_output
+from ._mapping import parameters, tool_names, tool_output
 from ._session import Session
 from ._target import Command, Endpoint
 
@@ -90,7 +90,7 @@ class Server(Toolset):
             Tool(
                 names[name],
                 each.description or each.title or name,
-                {"type": "object", "properties": {}, **each.input_schema},
+                parameters(each.input_schema),
                 _Function(self, name),
                 confirm=name in confirm if isinstance(confirm, frozenset) else confirm,
                 sequential=not (each.annotations and each.annotations.read_only_hint),
@@ -168,4 +168,4 @@ def from_text(text: str) -> Server:
     while words and (setting := re.fullmatch(r"(\w+)=(.*)", words[0], re.DOTALL)):
         env[setting[1]] = setting[2]
         del words[0]
-    return Server(*words, env=env)
+    return Server(*(os.path.expanduser(each) for each in words), env=env)

@@ -67,6 +67,8 @@ class Session:
         self._connection: _Connection | None = None
 
     async def open(self) -> tuple[_Connection, Client]:
+        if self._connection is not None and self._connection.clues.has_exited():
+            await self._connection.close()
         if self._connection is None or self._connection.ending.is_set():
             self._connection = _Connection(self._target, self._start_timeout)
         connection = self._connection

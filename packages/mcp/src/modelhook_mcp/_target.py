@@ -7,7 +7,7 @@ import logging
 import os
 import threading
 from collections import deque
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -27,6 +27,7 @@ class Clues:
 
     stderr: deque[str] = field(default_factory=lambda: deque(maxlen=8))
     status: int | None = None
+    has_exited: Callable[[], bool] = lambda: False
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +61,8 @@ class Command:
         try:
             with open(writing, "w") as errlog:
                 async with stdio_client(parameters, errlog) as streams:
+                    incoming: Any = streams[0]  # the SDK closes its other end with the process's stdout
+                    clues.has_exited = lambda: not incoming.statistics().open_send_streams
                     yield streams
         finally:
             for _ in range(50):  # a descendant of the server may keep the pipe open
