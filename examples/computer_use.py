@@ -8,12 +8,14 @@ from urllib.parse import urlsplit
 
 import modelhook
 from modelhook_browser import Browser
-from modelhook_gemini import ComputerUse
+from modelhook_gemini import ComputerUse, safety_explanation
 
 
 def ask(call: modelhook.ToolCall) -> bool:
-    why = call.arguments["safety_decision"].get("explanation")
-    return input(f"{why!r} Allow this {call.name}? [y/N] ").strip().lower() in ("y", "yes")
+    return input(f"{safety_explanation(call)!r} Allow this {call.name}? [y/N] ").strip().lower() in (
+        "y",
+        "yes",
+    )
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from websites import Site, at, need_chromium
 
 import modelhook
 from modelhook_browser import Browser
-from modelhook_gemini import ComputerUse
+from modelhook_gemini import ComputerUse, safety_explanation
 
 MODEL = "gemini/gemini-3.8-flash"
 
@@ -50,14 +50,26 @@ def flagged(why, **arguments):
     )
 
 
-@pytest.fixture
-def shop(absent):
+@pytest.fixture(scope="module")
+def site(absent):
     need_chromium(absent)
     with Site(SHOP) as site:
         yield site
 
 
-def test_a_form_of_several_pages_is_completed(gemini, shop):
+@pytest.fixture
+def shop(site):
+    site.posts.clear()
+    return site
+
+
+@pytest.fixture(scope="module")
+def browser(site):
+    with Browser(allow=[], allow_private=[site.host]) as browser:
+        yield browser
+
+
+def test_a_form_of_several_pages_is_completed(gemini, shop, browser):
     gemini.queue(
         action("navigate", url=shop.url),
         action("click", x=750, y=100),
@@ -76,13 +88,10 @@ def test_a_form_of_several_pages_is_completed(gemini, shop):
     asked = []
 
     def approve(call):
-        asked.append(call.arguments["safety_decision"]["explanation"])
+        asked.append(safety_explanation(call))
         return "pays" in asked[-1]
 
-    with Browser(allow=[], allow_private=[shop.host]) as browser:
-        reply = modelhook.generate(
-            MODEL, "Order five teapots.", tools=[ComputerUse(browser)], approve=approve
-        )
+    reply = modelhook.generate(MODEL, "Order five teapots.", tools=[ComputerUse(browser)], approve=approve)
 
     assert shop.posts == [
         ("/address", {"name": "Zoë O'Neil", "city": "Köln", "agreed": "on"}),
@@ -97,14 +106,14 @@ def test_a_form_of_several_pages_is_completed(gemini, shop):
     assert [each.get("safety_acknowledgement") for each in responses[-3:]] == [None, False, True]
 
 
-async def test_the_old_actions_work_in_an_async_stream(gemini, shop):
+async def test_the_old_actions_work_in_an_async_stream(gemini, shop, browser):
     gemini.queue(
         action("open_web_browser"),
         action("search"),
         action("type_text_at", x=250, y=100, text="Ada"),
         "Sent.",
     )
-    async with Browser(allow=[], allow_private=[shop.host]) as browser:
+    async with browser:
         tools = [ComputerUse(browser, search_url=shop.url)]
         async with modelhook.astream(
             "gemini/gemini-2.5-computer-use-preview-10-2025", "Go.", tools=tools

@@ -1,6 +1,7 @@
 """Small web sites on loopback, and Chromium to visit them with."""
 
 import threading
+from contextlib import suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -76,6 +77,9 @@ def _missing_chromium():
         async with async_playwright() as playwright:
             return playwright.chromium.executable_path
 
+    with suppress(modelhook.ConfigError):
+        find(None, "")
+        return None  # without starting Playwright to ask for its own
     try:
         find(None, modelhook.run_sync(look()))
     except modelhook.ConfigError as error:

@@ -187,9 +187,12 @@ async def test_files_and_internal_pages_do_not_open(browser, site, show, tmp_pat
 @linux_only
 async def test_a_mail_link_starts_no_program(browser, show, programs):
     link = f"<a href='mailto:a@site.test' target=_blank {HERE}>Mail</a>"
-    await show(f"{link}<p {at(300, 100)} onclick=\"location = 'mailto:a@site.test'\">Mail")
-    await click(browser)
-    await click(browser, 300, 100)
+    script = f"<p {at(300, 100)} onclick=\"location = 'mailto:a@site.test'\">Mail</p>"
+    redirect = f"<a href=/mail {at(500, 100)}>Mail</a>"
+    pop_up = f"<p {at(100, 300)} onclick=\"window.open('mailto:a@site.test')\">Mail</p>"
+    await show(link + script + redirect + pop_up, mail=(302, {"Location": "mailto:a@site.test"}, ""))
+    for place in (100, 100), (300, 100), (500, 100), (100, 300):
+        await click(browser, *place)
     assert not (programs / "ran").exists()
 
 
@@ -271,12 +274,20 @@ async def test_chromium_itself_calls_nobody_through_the_pages_proxy(browser, sho
 
 async def test_a_stuck_server_or_script_does_not_end_the_run(browser, site, show, monkeypatch):
     await show(f"<p {HERE} onclick='while (true);'>Spin", never=lambda: time.sleep(10) or "")
-    monkeypatch.setattr(browser._thread.started.result(), "_timeout", 2)
-    with pytest.raises(ToolError, match="within 2 s"):
-        await browser.navigate(f"{site.url}/never")
+    session = browser._thread.started.result()
+
+    async def times_out(action):
+        with monkeypatch.context() as patch:
+            patch.setattr(session, "_timeout", 1)
+            with pytest.raises(ToolError, match="did not respond within 1 s"):
+                await action
+
+    await times_out(browser.navigate(f"{site.url}/never"))
     assert (await browser.screenshot()).url == f"{site.url}/"
-    with pytest.raises(ToolError, match="did not respond"):
-        await click(browser)
+    await browser.move_mouse(100, 100)
+    await browser.mouse_down()
+    await times_out(browser.mouse_up())
+    monkeypatch.setattr(session, "_timeout", 2)
     screen = await browser.screenshot()
     assert (screen.url, screen.notes[0]) == ("about:blank", "The tab stopped responding, and was closed.")
 
@@ -293,27 +304,25 @@ async def test_a_crashed_tab_is_replaced(browser, site, show):
     assert (await browser.screenshot()).url == "about:blank"
 
 
-async def test_a_copy_starts_with_a_fresh_profile(browser, site, show):
-    page = "<script>location.hash = document.cookie || 'new'; document.cookie = 'a=b;max-age=99'</script>"
-    await show(page)
-    assert (await show(page)).url.endswith("#a=b")
-    async with pickle.loads(pickle.dumps(browser)) as copy:
-        await copy.navigate(site.url)
-        assert (await copy.screenshot()).url.endswith("#new")
-
-
 def test_a_first_page_that_is_blocked_is_an_error_that_names_the_fix(site, other):
     with pytest.raises(ConfigError, match="allow_private="), Browser(other.url, allow=[]):
         pass
 
 
 @linux_only
-def test_nothing_is_left_behind_even_if_it_is_never_closed(site, tmp_path_factory):
+async def test_a_copy_starts_afresh_and_leaves_nothing_behind_even_if_it_is_never_closed(
+    browser, site, show, tmp_path_factory
+):
+    page = "<script>location.hash = document.cookie || 'new'; document.cookie = 'a=b;max-age=99'</script>"
+    await show(page)
+    assert (await show(page)).url.endswith("#a=b")
     folder = tmp_path_factory.mktemp("t")  # short, since Chromium puts a socket in it
-    program = """if True:
-        import modelhook, modelhook_browser
-        browser = modelhook_browser.Browser(allow=[])
-        assert modelhook.run_sync(browser.screenshot()).url == 'about:blank'"""
+    program = f"""if True:
+        import modelhook, pickle
+        browser = pickle.loads({pickle.dumps(browser)!r})
+        assert modelhook.run_sync(browser.screenshot()).url == 'about:blank'
+        modelhook.run_sync(browser.navigate({site.url!r}))
+        assert modelhook.run_sync(browser.screenshot()).url.endswith('#new')"""
     env = os.environ | {"TMPDIR": str(folder), "XDG_CONFIG_HOME": str(folder)}
     done = subprocess.run(
         [sys.executable, "-W", "error", "-c", program], env=env, capture_output=True, timeout=60

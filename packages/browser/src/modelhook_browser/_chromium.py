@@ -83,6 +83,16 @@ async def launched(settings: Settings, proxy: Proxy) -> AsyncIterator[BrowserCon
         yield context
 
 
+def _environment(folder: str) -> dict[str, str | float | bool]:
+    # Chromium would leave crash reports and desktop settings in the home folder.
+    changes = {"CHROME_CONFIG_HOME": folder, "GSETTINGS_BACKEND": "memory"}
+    if sys.platform == "linux" and (nothing := shutil.which("true")):
+        for name in "xdg-email", "xdg-open":  # how it starts other programs
+            os.symlink(nothing, os.path.join(folder, name))
+        changes["PATH"] = os.pathsep.join([folder, *os.get_exec_path()])
+    return {**os.environ, **changes}
+
+
 async def _start(chromium: BrowserType, settings: Settings, proxy: str, folder: str) -> Browser:
     path = find(settings.executable, chromium.executable_path)
     try:
@@ -93,8 +103,7 @@ async def _start(chromium: BrowserType, settings: Settings, proxy: str, folder: 
             proxy=_through(proxy),
             args=SWITCHES,
             ignore_default_args=["--hide-scrollbars"],  # they tell the model that there is more
-            # It would leave crash reports and desktop settings in the home folder.
-            env={**os.environ, "CHROME_CONFIG_HOME": folder, "GSETTINGS_BACKEND": "memory"},
+            env=_environment(folder),
             handle_sigint=False,  # Ctrl-C is for the caller, who may carry on
         )
     except Error as error:
