@@ -1,6 +1,5 @@
 """The names that every provider exports, and the models behind them."""
 
-import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import lru_cache, partial
@@ -69,20 +68,13 @@ async def _generate(request: Request[GenerationConfig]) -> AsyncGenerator[Event,
     config = request.registry.config("ollama", Config)
     known = await _server.describe(config, request.model.name)
     generate = with_tool_calling(partial(chat, config, known), native="tools" in known.features)
-    if _needs_showing(request):
+    if request.output_schema is not None and grammar(request.output_schema)[1]:
+        # The model never sees a grammar, so descriptions and other limits go in the prompt.
         generate = with_output_schema(partial(_constrained, generate, request.output_schema))
     async with aclosing(generate(request)) as events:
         async for event in events:
             yield event
 
 
-def _needs_showing(request: Request) -> bool:
-    """Whether the output schema has descriptions or limits that would not reach the model as a grammar."""
-    schema = request.output_schema
-    if schema is None or not grammar(schema)[1]:
-        return False
-    return json.dumps(schema, ensure_ascii=False) not in request.messages[-1].text
-
-
-def _constrained(generate: Handler, schema: Schema | None, request: Request) -> AsyncGenerator[Event, None]:
+def _constrained(generate: Handler, schema: Schema, request: Request) -> AsyncGenerator[Event, None]:
     return generate(request.replace(output_schema=schema))
