@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 import modelhook
 import modelhook_ollama
 from modelhook import Capabilities, Media, Message, Thinking, UnsupportedError, Usage
-from modelhook_ollama._thinking import ThinkingSplitter
+from modelhook.adapters import ThinkingSplitter
 
 MODEL = "ollama/test"
 CALL = {"tool_calls": [{"id": "call_x", "function": {"name": "get_order", "arguments": {"order_id": "7"}}}]}

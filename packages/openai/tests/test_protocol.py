@@ -140,6 +140,14 @@ def test_reasoning_is_thinking_and_returns_only_to_its_own_server(server, other,
     assert other.requests[0].json["messages"][1] == {"role": "assistant", "content": "Yes"}
 
 
+@pytest.mark.parametrize(("output", "text"), [(None, "7"), (int, '{"value": 7}')])
+def test_reasoning_in_tags_stays_out_of_the_answer(server, call, output, text):
+    pieces = ["<thi", "nk>Hm</th", "ink>\n", text]
+    server.actions.append(answer({"content": "".join(pieces)}, [{"content": each} for each in pieces]))
+    reply = call(MODEL, "Well?", output=output)
+    assert (reply.thinking, reply.text) == ("Hm", "7")
+
+
 @pytest.mark.parametrize(
     "fragments",
     [

@@ -18,12 +18,12 @@ from modelhook import (
     UnsupportedError,
     Usage,
 )
+from modelhook.adapters import ThinkingSplitter
 
 from . import _server
 from ._body import chat_body
 from ._config import Config, GenerationConfig
 from ._server import Known
-from ._thinking import ThinkingSplitter
 from ._window import Window
 
 

@@ -1,12 +1,13 @@
 """A chat completion, whole or in chunks, as events."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import modelhook
 from modelhook import Citation, Event, Finish, Opaque, ProviderData, Thinking, ToolCall, Usage, http
+from modelhook.adapters import ThinkingSplitter
 
 from ._config import Server
 from ._output import Unwrapper, needs_wrapping
@@ -31,6 +32,7 @@ class Decoder:
     def __init__(self, server: Server, output_schema: Json | None) -> None:
         self._server = server
         self._unwrapper = Unwrapper() if needs_wrapping(output_schema) else None
+        self._splitter = ThinkingSplitter()
         self._calls: list[_Call] = []
         self._open_calls: dict[int | None, _Call] = {}
         self._opaque: Json = {}
@@ -54,10 +56,16 @@ class Decoder:
             if text := delta.get("content"):
                 if not isinstance(text, str):
                     raise TypeError("content is not a string")
-                yield self._unwrapper.feed(text) if self._unwrapper else text
+                yield from self._unwrapped([text] if self._splitter.answering else self._splitter.feed(text))
+
+    def _unwrapped(self, pieces: Sequence[str | Thinking]) -> Sequence[str | Thinking]:
+        if self._unwrapper is None:
+            return pieces
+        return [self._unwrapper.feed(each) if isinstance(each, str) else each for each in pieces]
 
     def finish(self) -> Iterator[Event]:
         host, reason = self._server.host, (self._reason or "").lower()
+        yield from self._unwrapped(self._splitter.flush())
         if self._unwrapper:
             yield self._unwrapper.flush()
         if self._usage:

@@ -11,7 +11,9 @@ from ._config import GenerationConfig, Server
 
 Json = dict[str, Any]
 
-_FOREIGN = Adjustment("foreign_history", "Left out the thinking and opaque data of another server.")
+_FOREIGN = Adjustment(
+    "foreign_history", "Left out thinking or opaque data that this server does not take back."
+)
 _NEW_LIMIT_NAME = ("api.openai.com", ".openai.azure.com")  # others may ignore it; these may refuse the old
 
 

@@ -5,6 +5,7 @@ Declare the capability too: `define_model(..., with_system_role(generate), capab
 
 from .._call import events_of
 from ._prompted import with_output_schema, with_system_role
+from ._thinking import ThinkingSplitter
 from ._tool_calling import with_tool_calling
 
-__all__ = ["events_of", "with_output_schema", "with_system_role", "with_tool_calling"]
+__all__ = ["ThinkingSplitter", "events_of", "with_output_schema", "with_system_role", "with_tool_calling"]

@@ -1,0 +1,73 @@
+"""Takes out of the answer the reasoning that the server left in it."""
+
+from .._parts import Thinking
+
+_OPEN, _CLOSE = "<think>", "</think>"
+
+
+class ThinkingSplitter:
+    """Splits `<think>` tags off the start of a reply. Once `answering` is set, text may pass it by.
+
+    With `unopened`, reasoning may come with no opening tag, so text is held until the closing one or the end.
+    """
+
+    def __init__(self, unopened: bool = False) -> None:
+        self.unopened = unopened
+        self.answering = False
+        self._read = self._start
+        self._held: list[str] = []
+        self._tail = ""
+
+    def feed(self, text: str) -> list[str | Thinking]:
+        text, self._tail = self._tail + text, ""
+        return self._read(text)
+
+    def flush(self) -> list[str | Thinking]:
+        """What is still held when the reply ends."""
+        text = "".join([*self._held, self._tail])
+        self._held, self._tail = [], ""
+        return [Thinking(text) if self._read == self._inside else text] if text else []
+
+    def _start(self, text: str) -> list[str | Thinking]:
+        head = text.lstrip()
+        if head.startswith((_OPEN, _CLOSE)):
+            self._held.clear()
+            self._read = self._inside
+            return self._inside(head.removeprefix(_OPEN))
+        if _OPEN.startswith(head) or _CLOSE.startswith(head):
+            self._held.append(text[: len(text) - len(head)])
+            self._tail = head
+            return []
+        if self.unopened:
+            self._read = self._undecided
+            return self._undecided(text)
+        self.answering = True
+        self._tail = text
+        return self.flush()
+
+    def _inside(self, text: str) -> list[str | Thinking]:
+        thought, answer = self._until_close(text)
+        return [Thinking(thought), *answer] if thought else answer
+
+    def _undecided(self, text: str) -> list[str | Thinking]:
+        thought, answer = self._until_close(text)
+        self._held.append(thought)
+        if self._read == self._undecided:
+            return []
+        thought = "".join(self._held)
+        self._held.clear()
+        return [Thinking(thought), *answer]
+
+    def _until_close(self, text: str) -> tuple[str, list[str | Thinking]]:
+        before, closed, after = text.partition(_CLOSE)
+        if closed:
+            self._read = self._after
+            return before, self._after(after)
+        if (start := text.rfind("<")) >= 0 and _CLOSE.startswith(text[start:]):
+            before, self._tail = text[:start], text[start:]
+        return before, []
+
+    def _after(self, text: str) -> list[str | Thinking]:
+        text = text.lstrip()
+        self.answering = bool(text)
+        return [text] if text else []
