@@ -29,6 +29,8 @@ class Server:
         self.running += 1
         self.most = max(self.most, self.running)
         try:
+            while name == "overtaken" and len(self.asked) <= 10:
+                await asyncio.sleep(0.001)
             for _ in range(int(steps or 1)):
                 await asyncio.sleep(0)
             if name == "bad":
@@ -105,7 +107,7 @@ def test_an_endless_input_is_read_as_needed_and_leaving_cancels_the_rest(collect
 
 def test_a_slow_first_call_holds_back_a_bounded_number_of_results(collect):
     server = Server()
-    collect(server.model, itertools.chain(["slow 3000"], itertools.repeat("a")), concurrency=2, most=1)
+    collect(server.model, itertools.chain(["overtaken 3000"], itertools.repeat("a")), concurrency=2, most=1)
     assert 10 < len(server.asked) < 50
 
 

@@ -3,6 +3,7 @@
 import base64
 import json
 
+from gemini_standin.fields import standard_base64
 from live_standin import DONE, camel, kind_of
 
 import modelhook
@@ -30,7 +31,7 @@ def _moves(frames):
             prompts.append(Message.user(body["text"]))
         elif kind in ("audio", "mediaChunks"):
             blob = body["audio"] if kind == "audio" else body[kind][0]
-            piece = Media(blob["mimeType"], base64.b64decode(blob["data"], altchars="-_"))
+            piece = Media(blob["mimeType"], base64.b64decode(standard_base64(blob["data"])))
             earlier = prompts.pop().parts if prompts and prompts[-1].media else ()
             prompts.append(Message.user(earlier, piece))
             script.append("audio")

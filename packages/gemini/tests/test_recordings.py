@@ -1,11 +1,11 @@
 """Replays other projects' recordings of Gemini, and reads each a second time, plainly, to compare."""
 
-import base64
 import json
 import re
 
 import pytest
 from gemini_standin import Raw
+from gemini_standin.fields import standard_base64
 
 import modelhook
 from modelhook import Message
@@ -101,7 +101,7 @@ def joined(parts):
         if "functionCall" in part:
             part["functionCall"] = {key: value for key, value in part["functionCall"].items() if value}
         if "inlineData" in part:
-            data = base64.b64decode(part["inlineData"]["data"], altchars="-_")
+            data = standard_base64(part["inlineData"]["data"])
             part["inlineData"] = part["inlineData"] | {"data": data}
         plain = part.keys() <= {"text", "thought"}
         if plain and not part.get("text"):

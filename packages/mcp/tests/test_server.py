@@ -271,7 +271,12 @@ if os.fork():
     os.wait()
 show()
 """
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
+    done = subprocess.run(
+        [sys.executable, "-W", "ignore:This process", "-c", program],
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
     first, child, again = map(int, done.stdout.split())
     assert first == again != child
     assert not is_running(first)

@@ -30,7 +30,8 @@ def asks_approval(flag: object) -> bool:
 
 def bytes_of(blob: Wire) -> bytes:
     """The data of an `inlineData`, which JSON may carry in either alphabet, padded or not."""
-    return base64.b64decode(blob["data"] + "=" * (-len(blob["data"]) % 4), altchars=b"-_")
+    text = blob["data"].replace("-", "+").replace("_", "/")
+    return base64.b64decode(text + "=" * (-len(text) % 4))
 
 
 class Encoder:

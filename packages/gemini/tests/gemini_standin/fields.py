@@ -101,7 +101,9 @@ def camel(name):
 
 def standard_base64(text):
     try:
-        data = base64.b64decode(text + "=" * (-len(text) % 4), altchars="-_", validate=True)
+        data = base64.b64decode(
+            str.translate(text, str.maketrans("-_", "+/")) + "=" * (-len(text) % 4), validate=True
+        )
     except (TypeError, ValueError):
         raise Refusal(f"Invalid value (TYPE_BYTES), Base64 decoding failed for {text!r:.60}") from None
     return base64.b64encode(data).decode()

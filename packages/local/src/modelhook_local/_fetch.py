@@ -62,7 +62,9 @@ async def download(
             return Download(
                 shown, "unsafe", "It leads to an address that is neither public nor in allow_networks."
             )
-        reason = f"No connection could be made: {error.os_error}."
+        reason = (
+            f"No connection could be made: {getattr(error, 'certificate_error', None) or error.os_error}."
+        )
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
         reason = f"The download failed ({type(error).__name__})."
     return Download(shown, "error", reason)

@@ -92,7 +92,9 @@ class Index:
             if not self._file.exists() or not self._file.stat().st_size:
                 self._file.touch(0o600)
                 self._file.chmod(0o600)
-        db = sqlite3.connect(self._file or ":memory:", 0.1, isolation_level=None, check_same_thread=False)
+        db = sqlite3.connect(
+            self._file or ":memory:", timeout=0.1, isolation_level=None, check_same_thread=False
+        )
         weakref.finalize(self, db.close).atexit = False
         return db
 

@@ -11,6 +11,7 @@ from .._parts import Media
 
 _PCM = re.compile(r"audio/pcm(?:; ?rate=(?P<rate>[1-9]\d{3,5}))?(?:; ?channels=1)?", re.IGNORECASE)
 _WAV = {"audio/wav", "audio/x-wav", "audio/wave", "audio/vnd.wave"}
+_FLOAT = 3
 _SIGNED = bytes((value + 128) % 256 for value in range(256))
 _CONVERT = "Convert it to 16-bit PCM, for instance with: ffmpeg -i INPUT -ac 1 -ar 16000 output.wav"
 _CONVERTED = Adjustment("audio_format", "Converted a WAV file to one channel of 16 bits.")
@@ -47,6 +48,8 @@ def _pcm(data: bytes, rate: int | str) -> Media:
 def _from_wav(file: bytes, name: str, notes: list[Adjustment]) -> Media:
     try:
         with wave.open(io.BytesIO(file)) as wav:
+            if getattr(wav, "getformat", int)() == _FLOAT:  # before Python 3.15, `open` refuses it
+                raise wave.Error(f"unknown format: {_FLOAT}")
             channels, width, rate = wav.getnchannels(), wav.getsampwidth(), wav.getframerate()
             data = wav.readframes(wav.getnframes())
     except (wave.Error, EOFError, RuntimeError) as error:
