@@ -4,11 +4,12 @@
 - A block with `title="path"` is written to that path instead.
 - `<!-- setup ... -->` holds Python that readers do not see. `fixture("gemini")` there gets a pytest fixture.
 - `<!-- elsewhere: why -->` before a block leaves it to the test or workflow that it names.
-- "qwen3" stands for the small test model, on the real Ollama.
+- "qwen3" stands for the small test model, on the real Ollama, at temperature 0.
 """
 
 import ast
 import asyncio
+import dataclasses
 import inspect
 import re
 import shutil
@@ -19,6 +20,8 @@ from pathlib import Path
 
 import pytest
 
+import modelhook
+
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("packages/*/README.md")])
 BLOCK = re.compile(
@@ -27,6 +30,20 @@ BLOCK = re.compile(
     r'(?: title="(?P<title>[^"]+)")?\n(?P<code>.*?)^(?P=fence)$',
     re.DOTALL | re.MULTILINE,
 )
+
+
+def repeatable(model):
+    def generate(request):
+        steady = {"temperature": 0, "max_output_tokens": request.config.max_output_tokens or 200}
+        return model.generate(request.replace(config=request.config.model_copy(update=steady)))
+
+    return dataclasses.replace(model, generate=generate) if model.name == "smol360" else model
+
+
+@pytest.fixture(autouse=True)
+def _repeatable_models():
+    with modelhook.intercept(repeatable):
+        yield
 
 
 def blocks(page):
@@ -47,7 +64,7 @@ def test_every_block_runs(page, request, tmp_path, monkeypatch):
     module.fixture = request.getfixturevalue
     monkeypatch.setitem(sys.modules, "page", module)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys.modules["modelhook"].default_registry, "_configs", {})
+    monkeypatch.setattr(modelhook.default_registry, "_configs", {})
     for block in blocks(page):
         code = block["setup"] or block["code"]
         if "qwen3" in code or "all-minilm" in code:
