@@ -66,6 +66,7 @@ WRITTEN = [
     f"<tool_call>[\n{CALL}\n]</tool_call>",
     f"<tool_call>\n{CALL}",
     f"```json\n{CALL}\n```",
+    f"```JSON\n{CALL}\n```",
     f"```xml\n{TAGGED}\n```",
     f"[TOOL_CALLS] [{CALL}]",
     '[TOOL_CALLS]get_order[ARGS]{"order_id": "A-17"}',
@@ -343,3 +344,19 @@ def test_a_null_that_means_something_is_kept_in_a_forced_call():
 
     model, _ = adapted('{"name": "search", "arguments": {"limit": null}}')
     assert calls(ask(model, tools=[search], tool_choice="required")) == [("search", {"limit": None})]
+
+
+@pytest.mark.parametrize("choice", ["auto", "required"])
+def test_a_written_call_fits_a_closed_schema_that_lists_no_properties(choice):
+    ping = Tool("ping", parameters={"type": "object", "additionalProperties": False})
+    model, _ = adapted('{"name": "ping", "arguments": {}}')
+    assert calls(ask(model, tools=[ping], tool_choice=choice)) == [("ping", {})]
+
+
+def test_a_call_that_lacks_an_argument_twice_is_made_again_under_its_schema(call):
+    wrong = ToolCall("get_order", {"id": "A-17"})
+    model, requests = adapted(wrong, wrong, CALL, "It shipped.")
+    reply = call(model, "Where is A-17?", tools=TOOLS)
+    assert [result.is_error for each in reply.messages for result in each.tool_results] == [True, False]
+    assert [bool(each.output_schema) for each in requests] == [False, False, True, False]
+    assert (reply.text, kinds(reply)) == ("It shipped.", ["tool_call_retry"])

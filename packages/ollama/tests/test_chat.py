@@ -229,3 +229,42 @@ def test_a_call_imports_no_client_or_command_line_library(server):
         "sys.exit(sorted({'ollama', 'httpx', 'click', 'rich'} & set(sys.modules)) or 0)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_reply_in_several_lines_is_read_whole_from_a_server_that_tells_nothing(server, call):
+    server.show = {"model_info": {"test.context_length": None}}
+    server.answer("/api/chat", *({"message": {"content": each}} for each in ("Hel", "lo")), {"done": True})
+    assert call(MODEL, "Hi").text == "Hello"
+
+
+@pytest.mark.parametrize("text", ["1\n2\n3\n" * 9, "1 2 3 " * 9 + "4:", "ಕನ್ನಡ" * 9 + "\n"])
+def test_an_answer_of_a_token_a_byte_is_given_once(server, call, text):
+    server.say(text, eval_count=len(text.encode()) + 1)
+    assert (call(MODEL, "Hi", tools=[get_order]).text, len(server.chats)) == (text, 1)
+
+
+@pytest.mark.parametrize("arguments", [[7], "[7]", "{broken"])
+def test_a_call_whose_arguments_are_no_object_is_asked_for_again(server, call, arguments):
+    broken = {"tool_calls": [{"function": {"name": "get_order", "arguments": arguments}}]}
+    server.answer("/api/chat", {"message": broken, "done": True})
+    server.say(CALL)
+    reply = call(MODEL, "Where is 7?", tools=[get_order], run_tools=False)
+    assert [each.arguments for each in reply.tool_calls] == [{"order_id": "7"}]
+
+
+def test_an_answer_that_speaks_of_think_tags_is_kept_whole(server, call):
+    server.show["capabilities"].append("thinking")
+    text = "Wrap it in <think> and </think> tags."
+    server.say(*text)
+    reply = call(MODEL, "Hi", config={"think": False})
+    assert (reply.thinking, reply.text) == ("", text)
+
+
+@pytest.mark.parametrize(
+    ("think", "pieces"), [(True, [{"thinking": "Hm."}, "Yes."]), (False, ["Hm.", "</think>", "Yes."])]
+)
+def test_a_model_may_think_if_the_server_lists_no_capabilities(server, call, think, pieces):
+    server.show = {}
+    server.say(*pieces)
+    reply = call(MODEL, "Hi", config={"think": think})
+    assert (reply.thinking, reply.text) == ("Hm.", "Yes.")

@@ -83,3 +83,9 @@ def test_the_key_never_crosses_a_network_in_the_clear(monkeypatch, host, sent):
         generate(Config(host, http_client=client))
     assert ("Bearer [key]" in str(caught.value)) is sent
     assert KEY not in str(caught.value)
+
+
+def test_a_host_of_zero_is_this_machine_and_a_bare_port_is_refused():
+    assert modelhook_ollama.Config(host="0:8000").host == "http://127.0.0.1:8000"
+    with pytest.raises(modelhook.ConfigError, match="host:port"):
+        modelhook_ollama.Config(host="11434")

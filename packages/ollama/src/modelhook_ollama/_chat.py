@@ -44,8 +44,8 @@ async def chat(
         try:
             async with _server.request(config, "/api/chat", body) as response:
                 window.remember()
-                if not body["stream"]:
-                    whole = reader.read(await response.json())
+                if not body["stream"]:  # Ollama sends one line, and a server that imitates it may send more
+                    whole = [event async for line in response.lines() for event in reader.read(line)]
                 else:
                     async for line in response.lines():
                         if text := reader.plain_text(line):
@@ -54,7 +54,7 @@ async def chat(
                             for event in reader.read(line):
                                 yield event
         except ContextLengthError:
-            if reader.began:
+            if body["stream"] and reader.began:
                 raise
             await window.grow("The prompt")
             continue
@@ -99,6 +99,17 @@ def _may_open_in_thought(request: Request[GenerationConfig], known: Known) -> bo
     return not known.has_think_switch and (known.opens_thinking or (thinks and told_not_to))
 
 
+def _arguments(function: dict[str, Any]) -> dict[str, Any]:
+    given = function.get("arguments") or {}
+    try:
+        return {**(from_json(given) if isinstance(given, str) else given)}
+    except (TypeError, ValueError):
+        raise MalformedReplyError(
+            f"The arguments of a call to {function['name']} are no JSON object: {given!r:.500}",
+            reason="malformed_tool_call",
+        ) from None
+
+
 class _Reader:
     """Turns the lines of a reply into events. It does no I/O."""
 
@@ -128,7 +139,9 @@ class _Reader:
         announces = re.search(r"(:|```\w+)\s*\Z", said[-40:])
         if not (announces or said.endswith("\n")):
             return False
-        return self.usage.output_tokens > len(said.encode()) / (4 if announces else 2) + 5
+        size = len(said.encode())
+        words = len(re.sub(r"\W?\d|[^ -~]", "", said))  # each other byte may take a token of its own
+        return self.usage.output_tokens > words / (4 if announces else 2) + size - words + 5
 
     def read(self, line: dict[str, Any]) -> list[Event]:
         if line.get("error"):
@@ -146,9 +159,8 @@ class _Reader:
             events += splitter.flush()
         for call in message.get("tool_calls") or ():
             self._called = True
-            arguments = call["function"].get("arguments") or {}
-            arguments = from_json(arguments) if isinstance(arguments, str) else arguments
-            events.append(ToolCall(call["function"]["name"], arguments, call.get("id") or ""))
+            function = call["function"]
+            events.append(ToolCall(function["name"], _arguments(function), call.get("id") or ""))
         if line.get("done"):
             self.usage = Usage(int(line.get("prompt_eval_count") or 0), int(line.get("eval_count") or 0))
             self.reason = line.get("done_reason") or "stop"

@@ -21,7 +21,7 @@ _Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 _Switch = Annotated[bool, Field(strict=True)]
 _KeepAlive = _Number | Annotated[str, Field(pattern=r"^-?(0|([0-9.]+(ms|s|m|h))+)$")]
 
-_LOOPBACK = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
+_LOOPBACK = {"": "127.0.0.1", "0": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 _PORTS = {"": 11434, "http": 80, "https": 443}
 
 
@@ -61,7 +61,8 @@ def _parse_host(spelling: str) -> tuple[str, str | None]:
     with suppress(ValueError):
         parts = urlsplit(f"//{rest}")
         name = _LOOPBACK.get(parts.hostname or "", parts.hostname or "")
-        if scheme in _PORTS and parts.port != 0 and not (parts.query or parts.fragment or " " in name):
+        is_name = " " not in name and not name.isdigit()  # a bare port would be read as an IP address
+        if scheme in _PORTS and parts.port != 0 and is_name and not (parts.query or parts.fragment):
             if not scheme and (parts.port == 443 or (name == "ollama.com" and not parts.port)):
                 scheme = "https"
             address = f"[{name}]" if ":" in name else name

@@ -142,10 +142,10 @@ def _read(shown: dict[str, Any]) -> Known:
     for quoted in re.findall(r"^stop +(.+)$", shown.get("parameters") or "", re.MULTILINE):
         with suppress(ValueError):
             stops.append(str(from_json(quoted)))
-    limits = [size for name, size in info.items() if name.partition(".")[2] == "context_length"]
+    limits = [size for name, size in info.items() if name.partition(".")[2] == "context_length" and size]
     return Known(
         # Where the server lists none, it is left to refuse what it cannot do. It never refuses an image.
-        frozenset(shown.get("capabilities") or ("completion", "tools", "embedding")),
+        frozenset(shown.get("capabilities") or ("completion", "tools", "thinking", "embedding")),
         int(limits[0]) if limits else None,
         stops,
         opens_thinking=bool(re.search(r"<think>\s*(\{\{[^{}]*\}\}\s*)*\Z", template)),

@@ -56,6 +56,9 @@ class ThinkingSplitter:
             return []
         thought = "".join(self._held)
         self._held.clear()
+        if _OPEN in thought:  # a pair of tags inside an answer only speaks of them
+            self.answering = True
+            return [thought + _CLOSE + text.partition(_CLOSE)[2]]
         return [Thinking(thought), *answer]
 
     def _until_close(self, text: str) -> tuple[str, list[str | Thinking]]:

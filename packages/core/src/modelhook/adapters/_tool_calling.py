@@ -20,7 +20,7 @@ _DESCRIBED = Adjustment(
 _FORCED = Adjustment("tool_choice", "Forced the tool call with an output schema.")
 _RECOVERED = Adjustment("tool_call_recovered", "Took a tool call that the model had written as text.")
 _ASKED = Adjustment("tool_call_retry", "Asked again after a reply that may have been meant as a tool call.")
-_REFILLED = Adjustment("tool_call_retry", "Asked again for a call that held its schema in place of values.")
+_REFILLED = Adjustment("tool_call_retry", "Asked again, under its schema, for a call that lacked values.")
 _WITHOUT = Adjustment("tools_left_out", "Asked for an answer without tools, as the model made no valid call.")
 
 _AGAIN = (
@@ -102,7 +102,7 @@ async def _free(send: Handler, native: bool, request: Request) -> AsyncGenerator
             yield reply.watch.held
         yield reply.finish
         for call in reply.pending:
-            if _copies_schema(call, request):
+            if _needs_refill(call, request):
                 named = request.replace(tool_choice=call.name)
                 async with aclosing(_forced(send, named, _REFILLED)) as events:
                     async for event in events:
@@ -158,7 +158,7 @@ class _Reply:
                             yield text
                     elif isinstance(event, Finish):
                         self.finish = event
-                    elif isinstance(event, ToolCall) and _copies_schema(event, request):
+                    elif isinstance(event, ToolCall) and _needs_refill(event, request):
                         self.pending.append(event)
                     else:
                         others.append(event)
@@ -183,6 +183,29 @@ class _Reply:
             only_thought = Thinking in kinds and self.finish.reason == "length"  # the core says what to do
             verdict = "answer" if only_thought or Media in kinds else "broken"
         self.verdict = verdict
+
+
+def _needs_refill(call: ToolCall, request: Request) -> bool:
+    return _copies_schema(call, request) or (_lacks_argument(call, request) and _failed_alike(call, request))
+
+
+def _lacks_argument(call: ToolCall, request: Request) -> bool:
+    return isinstance(call.arguments, dict) and any(
+        name not in call.arguments
+        for tool in request.tools
+        if tool.name == call.name
+        for name in tool.parameters.get("required", ())
+    )
+
+
+def _failed_alike(call: ToolCall, request: Request) -> bool:
+    """Whether the model was just told that a call to the same tool, which also lacked an argument, failed."""
+    failed = {each.id for each in request.messages[-1].tool_results if each.is_error}
+    return any(
+        each.id in failed and each.name == call.name and _lacks_argument(each, request)
+        for message in request.messages[-2:-1]
+        for each in message.tool_calls
+    )
 
 
 def _copies_schema(call: ToolCall, request: Request) -> bool:

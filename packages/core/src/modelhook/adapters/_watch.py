@@ -13,7 +13,7 @@ _MARKS = (*TAGS, *XML_CALLS)
 _KEYS = (*NAME_KEYS, *ARGUMENT_KEYS, *WRAPPER_KEYS, *IDLE_KEYS)
 _OPENINGS = (*(mark.replace(" ", "").lstrip("[") for mark in _MARKS), *(f'{{"{key}"' for key in _KEYS))
 _FENCE = re.compile(r"\s*(?:```\w*|`{1,2}\Z)?\s*")
-_CODE = re.compile(r"\s*```(?!json|xml|tool)\w+\s")
+_CODE = re.compile(r"\s*```(?!json|xml|tool)\w+\s", re.IGNORECASE)
 _MARK = re.compile("|".join(map(re.escape, _MARKS)))
 _LONGEST_OPENING = 400
 

@@ -81,7 +81,8 @@ def _fitting(call: ToolCall, tools: Mapping[str, Tool]) -> ToolCall:
     schema = tools[call.name].parameters
     given = call.arguments.keys()
     is_open = schema.get("additionalProperties", "properties" not in schema) is not False
-    if not given >= set(schema.get("required", ())) or not (is_open or given <= schema["properties"].keys()):
+    unknown = given - schema.get("properties", {}).keys()
+    if not given >= set(schema.get("required", ())) or (unknown and not is_open):
         raise ValueError
     return call
 
