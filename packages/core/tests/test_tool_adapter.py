@@ -359,4 +359,5 @@ def test_a_call_that_lacks_an_argument_twice_is_made_again_under_its_schema(call
     reply = call(model, "Where is A-17?", tools=TOOLS)
     assert [result.is_error for each in reply.messages for result in each.tool_results] == [True, False]
     assert [bool(each.output_schema) for each in requests] == [False, False, True, False]
+    assert list(requests[2].messages) == list(requests[0].messages)
     assert (reply.text, kinds(reply)) == ("It shipped.", ["tool_call_retry"])

@@ -103,7 +103,9 @@ async def _free(send: Handler, native: bool, request: Request) -> AsyncGenerator
         yield reply.finish
         for call in reply.pending:
             if _needs_refill(call, request):
-                named = request.replace(tool_choice=call.name)
+                # A small model would fill the gap with words from the error, so it is not shown that.
+                messages = request.messages[:-2] if _failed_alike(call, request) else request.messages
+                named = request.replace(messages=messages, tool_choice=call.name)
                 async with aclosing(_forced(send, named, _REFILLED)) as events:
                     async for event in events:
                         yield event
@@ -199,13 +201,12 @@ def _lacks_argument(call: ToolCall, request: Request) -> bool:
 
 
 def _failed_alike(call: ToolCall, request: Request) -> bool:
-    """Whether the model was just told that a call to the same tool, which also lacked an argument, failed."""
-    failed = {each.id for each in request.messages[-1].tool_results if each.is_error}
-    return any(
-        each.id in failed and each.name == call.name and _lacks_argument(each, request)
-        for message in request.messages[-2:-1]
-        for each in message.tool_calls
-    )
+    """Whether the last turn only called the same tool, without a required argument, and failed."""
+    results = request.messages[-1].tool_results
+    if len(request.messages) < 3 or [each.is_error for each in results] != [True]:
+        return False
+    calls = request.messages[-2].tool_calls
+    return any(each.name == call.name and _lacks_argument(each, request) for each in calls)
 
 
 def _copies_schema(call: ToolCall, request: Request) -> bool:
