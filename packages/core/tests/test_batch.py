@@ -268,3 +268,17 @@ def test_a_second_reading_is_refused_and_not_empty():
     assert len(list(results)) == 1
     with pytest.raises(modelhook.InputError, match="once"):
         list(results)
+
+
+def test_tools_given_as_an_iterator_serve_every_call_and_the_context_stays_itself(collect):
+    def peek(context: modelhook.ToolContext):
+        return next(context.value)
+
+    async def answer(request):
+        results = request.messages[-1].tool_results
+        yield results[0].text if results else modelhook.ToolCall("peek")
+
+    can = modelhook.Capabilities(tools=True)
+    model = modelhook.Registry().define_model("test", "peek", answer, capabilities=can)
+    results = collect(model, ["a", "b"], tools=iter([peek]), context=iter("xy"), concurrency=1)
+    assert [each.unwrap().text for each in results] == ["x", "y"]

@@ -19,7 +19,7 @@ from typing import Any, Generic, Self, Unpack
 from typing_extensions import TypeForm, TypeVar
 
 from ._callables import is_async
-from ._config import as_config, check_count
+from ._config import as_config, check_count, reusable
 from ._deadline import Deadline
 from ._errors import ConfigError, InputError, ModelhookError
 from ._events import Event
@@ -96,8 +96,7 @@ class _Batch(Generic[T, Item]):
             raise InputError("A batch takes an iterable of prompts. For one prompt, use generate.")
         if prompt is not None and not callable(prompt):
             raise ConfigError("prompt= takes a function from an input to its prompt.")
-        # An iterator would serve the first call only.
-        options = {name: list(v) if isinstance(v, Iterator) else v for name, v in options.items()}
+        options = reusable(options)
         if rate_limit is not None and not isinstance(rate_limit, RateLimit):
             raise ConfigError("rate_limit= takes a modelhook.RateLimit(requests, seconds).")
         if callable(approve := options.get("approve")) and not is_async(approve):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Unpack
 
 from . import _history
 from ._callables import is_async
-from ._config import check_count
+from ._config import check_count, reusable
 from ._errors import ConfigError, InputError
 from ._generate import Options, Schema
 from ._messages import Message, Prompt
@@ -46,11 +46,7 @@ class Chat:
         self._output = output
         self._keep = keep
         self._on_change = on_change
-        # An iterator would serve the first call only.
-        self._options: Any = {
-            name: list(value) if name != "context" and isinstance(value, Iterator) else value
-            for name, value in options.items()
-        }
+        self._options: Any = reusable(options)
 
     def send(
         self,

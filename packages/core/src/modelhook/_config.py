@@ -1,6 +1,6 @@
 """The options of a call."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -84,6 +84,14 @@ def as_list(name: str, items: Iterable[T] | None) -> list[T]:
     if items is not None and (isinstance(items, str | Mapping) or not isinstance(items, Iterable)):
         raise ConfigError(f"{name}= takes a list, not {type(items).__name__}.")
     return [] if items is None else list(items)
+
+
+def reusable(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Options for many calls: an iterator would serve only the first. `context` stays as it is."""
+    return {
+        name: list(value) if name != "context" and isinstance(value, Iterator) else value
+        for name, value in options.items()
+    }
 
 
 def refuse_arguments(unknown: Mapping[str, Any], known: Iterable[str], config: type[_Options]) -> None:
