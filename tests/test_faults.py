@@ -4,6 +4,7 @@ import itertools
 import pickle
 import traceback
 
+import httpcore2
 import httpx
 import pytest
 from faulty import FaultyServer, half_then, reset, say, stall, status
@@ -116,10 +117,8 @@ def test_a_reply_cut_at_any_byte_is_never_passed_off_as_whole(server, call):
 )
 @given(st.lists(st.text(max_size=5), max_size=4), st.integers(1, 40))
 def test_a_stream_split_anywhere_assembles_to_the_same_reply(server, monkeypatch, pieces, size):
-    async def read_little(self):  # the kernel would join small writes again
-        return await self._response.content.read(size)
-
-    monkeypatch.setattr(_request._pool.Exchange, "read", read_little)
+    # The kernel would join small writes again.
+    monkeypatch.setattr(httpcore2.AsyncHTTP11Connection, "READ_NUM_BYTES", size)
     pieces = ["Start ", *TEXT, *pieces]
     server.default = say(*pieces)
     with modelhook.stream(server.model, "go", **ONCE) as stream:

@@ -362,7 +362,7 @@ def test_tools_come_from_an_mcp_server():
     ("args", "unwanted"),
     [
         (["--help"], {"pydantic", "asyncio", "rich", "pluggy", "cli_plugin", "modelhook_mock"}),
-        (["run", "-m", "mock/echo", "hi"], {"rich", "cli_plugin", "aiohttp", "filelock"}),
+        (["run", "-m", "mock/echo", "hi"], {"rich", "cli_plugin", "httpcore2", "filelock"}),
     ],
 )
 def test_a_command_imports_only_what_it_needs(args, unwanted):

@@ -85,7 +85,7 @@ def test_a_plain_call_imports_nothing_that_it_does_not_need():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert not {"opentelemetry", "aiohttp", "jsonschema", "click", "rich"} & set(loaded)
+    assert not {"opentelemetry", "httpcore2", "jsonschema", "click", "rich"} & set(loaded)
 
 
 def test_cached_and_thinking_tokens_are_recorded(spans):

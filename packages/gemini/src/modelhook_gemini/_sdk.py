@@ -55,7 +55,7 @@ async def sdk_client(registry: Registry | None, **http_options: Any) -> AsyncIte
     async with AsyncExitStack() as stack:
         transport = config.http_client
         if not hasattr(transport, "aclose"):
-            # Our own, since the SDK's would be aiohttp, and would follow a redirect with the key.
+            # Our own, since the SDK's would follow a redirect with the key.
             direct = transport is not None or is_loopback(url)
             relay = None if transport is None else _relay(transport)
             own = httpx2.AsyncClient(verify=tls, trust_env=not direct, transport=relay)

@@ -9,8 +9,8 @@ Retries and the call's deadline belong to the core, so a plugin needs neither.
 
 from ._addresses import is_public
 from ._body import Base64
-from ._pool import tls_context
 from ._request import Response, merge, request
+from ._route import tls_context
 from ._status import status_error
 
 __all__ = ["Base64", "Response", "is_public", "merge", "request", "status_error", "tls_context"]

@@ -1,6 +1,20 @@
 """Splits a byte stream into JSON texts. It does no I/O, and its work is linear however the bytes are cut."""
 
 
+class Whole:
+    """One text."""
+
+    def __init__(self) -> None:
+        self._chunks: list[bytes] = []
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        self._chunks.append(chunk)
+        return []
+
+    def flush(self) -> list[bytes]:
+        return [b"".join(self._chunks)]
+
+
 class _Lines:
     def __init__(self) -> None:
         self._unfinished: list[bytes] = []

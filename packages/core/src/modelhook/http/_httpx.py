@@ -34,10 +34,10 @@ class Exchange:
         request = client.build_request(method, url, content=content, headers=headers, timeout=timeout)
         if self._is_async:
             self._response = await client.send(request, stream=True, follow_redirects=False)
-            self._chunks = self._response.aiter_bytes()
+            self.chunks = self._response.aiter_bytes()
         else:
-            self._chunks = iterate_in_thread(self._blocking(request))
-            await anext(self._chunks)
+            self.chunks = iterate_in_thread(self._blocking(request))
+            await anext(self.chunks)
         self.status: int = self._response.status_code
         self.headers: Mapping[str, str] = self._response.headers
 
@@ -48,12 +48,8 @@ class Exchange:
             yield b""
             yield from self._response.iter_bytes()
 
-    async def read(self) -> bytes:
-        """The next bytes, or b"" at the end."""
-        return await anext(self._chunks, b"")
-
     async def close(self) -> None:
-        await self._chunks.aclose()
+        await self.chunks.aclose()
         if self._is_async:
             await self._response.aclose()
         else:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
-from functools import lru_cache
-from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from typing import Any
 
 from pydantic_core import from_json
 
@@ -18,15 +16,15 @@ from .._errors import (
     ModelhookError,
     ProviderError,
 )
-from . import _httpx, _pool
+from . import _httpcore, _httpx
 from ._body import Body
-from ._framing import EventSplitter, LineSplitter
+from ._framing import EventSplitter, LineSplitter, Whole
+from ._route import parse
 from ._status import status_error
-
-T = TypeVar("T")
 
 MAX_REPLY_BYTES = 256 * 1024**2
 _MAX_ERROR_BYTES = 256 * 1024
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 def request(
@@ -64,15 +62,18 @@ class Response:
     def __init__(
         self, method: str, url: str, body: Any, headers: Mapping[str, str], secret: str | None, client: Any
     ) -> None:
-        self._origin = _origin(url)
+        self._origin = parse(url).origin
+        sent = {"content-type": "application/json"}
         for name, value in headers.items():
+            if not _HEADER_NAME.fullmatch(name):
+                raise ConfigError("A header's name holds a space, a colon or another mark that HTTP forbids.")
             if not (value.isascii() and value.isprintable()):
                 raise ConfigError(f"The header {name} holds a line break or non-ASCII text. Check the key.")
+            sent[name.lower()] = value.strip()
         content = None if body is None else Body(body)
-        self._request = method, url, content, {"content-type": "application/json", **headers}
+        self._request = method, url, content, sent
         self._secret = secret
-        self._exchange = _pool.Exchange() if client is None else _httpx.Exchange(client)
-        self._size = 0
+        self._exchange = _httpcore.Exchange() if client is None else _httpx.Exchange(client)
         self._reader: AsyncGenerator[Any, None] | None = None
 
     @property
@@ -81,13 +82,18 @@ class Response:
 
     async def __aenter__(self) -> Response:
         exchange = self._exchange
-        await self._translated(exchange.send(*self._request))
-        if 200 <= exchange.status < 300:
-            return self
         try:
-            raise await self._refusal()
-        finally:
-            await exchange.close()
+            await exchange.send(*self._request)
+        except exchange.faults as fault:
+            error = exchange.translate(fault, self._origin)
+        else:
+            if 200 <= exchange.status < 300:
+                return self
+            try:
+                error = await self._refusal()
+            finally:
+                await exchange.close()
+        raise error  # out here it has no `__context__`, which would hold the request's headers
 
     async def __aexit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         if self._reader is not None:
@@ -106,10 +112,8 @@ class Response:
 
     async def json(self) -> Any:
         """The whole body."""
-        chunks = []
-        while chunk := await self._read():
-            chunks.append(chunk)
-        return self._parse(b"".join(chunks), last=True)
+        [value] = [each async for each in self._values(Whole())]
+        return value
 
     def lines(self) -> AsyncIterator[Any]:
         """Each value of a JSON Lines body."""
@@ -121,28 +125,23 @@ class Response:
         self._reader = self._values(EventSplitter())
         return self._reader
 
-    async def _values(self, splitter: LineSplitter | EventSplitter) -> AsyncGenerator[Any, None]:
-        while chunk := await self._read():
-            for text in splitter.feed(chunk):
-                yield self._parse(text)
-        for text in splitter.flush():
-            yield self._parse(text, last=True)
-
-    async def _translated(self, step: Awaitable[T]) -> T:
+    async def _values(self, splitter: LineSplitter | EventSplitter | Whole) -> AsyncGenerator[Any, None]:
+        size = 0
         try:
-            return await step
+            async for chunk in self._exchange.chunks:
+                if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+                    raise MalformedReplyError(
+                        f"The reply from {self._origin} is larger than the limit of 256 MiB.", retryable=False
+                    )
+                for text in splitter.feed(chunk):
+                    yield self._parse(text)
         except self._exchange.faults as fault:
             error = self._exchange.translate(fault, self._origin)
-        raise error  # out here it has no `__context__`, which would hold the request's headers
-
-    async def _read(self) -> bytes:
-        chunk = await self._translated(self._exchange.read())
-        self._size += len(chunk)
-        if self._size > MAX_REPLY_BYTES:
-            raise MalformedReplyError(
-                f"The reply from {self._origin} is larger than the limit of 256 MiB.", retryable=False
-            )
-        return chunk
+        else:
+            for text in splitter.flush():
+                yield self._parse(text, last=True)
+            return
+        raise error
 
     def _parse(self, text: bytes, *, last: bool = False) -> Any:
         try:
@@ -172,8 +171,9 @@ class Response:
             )
         raw = b""
         with suppress(*self._exchange.faults):
-            while len(raw) < _MAX_ERROR_BYTES and (chunk := await self._exchange.read()):
-                raw += chunk
+            async for chunk in self._exchange.chunks:
+                if len(raw := raw + chunk) >= _MAX_ERROR_BYTES:
+                    break
         try:
             body = from_json(raw)
         except ValueError:
@@ -193,15 +193,3 @@ class Response:
 def _key_pattern(secret: str) -> re.Pattern[str]:
     """A stand-in for a key, such as "x", is only found as a whole word, so that errors stay readable."""
     return re.compile(re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)")
-
-
-@lru_cache(maxsize=256)
-def _origin(url: str) -> str:
-    """The scheme, host and port, without any user name or password."""
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-    except ValueError:
-        pass
-    raise ConfigError("The provider's base URL must look like https://host or http://host:port.")
