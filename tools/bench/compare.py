@@ -21,7 +21,11 @@ JOBS = {
     "many": (500, "500 calls, 100 at a time"),
 }
 TURNS = dict.fromkeys(("short", "history", "tools", "typed"), 4)  # brief jobs give more, shorter samples
-LABELS = {job: label for job, (_, label) in JOBS.items()} | {"memory": "Peak memory at first reply, MB"}
+LABELS = {job: label for job, (_, label) in JOBS.items()} | {
+    "memory": "Peak memory at first reply, MB",
+    "start_tools": "Process start to first reply, with a tool",
+    "memory_tools": "Peak memory with a tool, MB",
+}
 SIZES = {"modelhook-ollama": ("Core and Ollama", 35), "modelhook": ("Core, Ollama and Gemini", 86)}
 
 
@@ -45,9 +49,14 @@ def measure(contenders, jobs, providers, repeats):
                     run("start", 1)
             for repeat in range(repeats):
                 print(f"{provider}: repeat {repeat + 1} of {repeats}", file=sys.stderr)
+                order = contenders[:: -1 if repeat % 2 else 1]
+                for name in order if "start" in jobs else ():
+                    with start(name, provider) as run:
+                        milliseconds, megabytes = run("start_tools", 1)
+                    samples[provider, "start_tools"][name].append(milliseconds)
+                    samples[provider, "memory_tools"][name].append(megabytes)
                 with ExitStack() as stack:
                     workers = {}
-                    order = contenders[:: -1 if repeat % 2 else 1]
                     turns = [(job, name) for job in jobs for name in order * TURNS.get(job, 1)]
                     for job, name in turns:
                         if name not in workers:

@@ -20,6 +20,7 @@ def shape(job, size):
     return {
         "history": Shape(messages=size),
         "tools": Shape(tools=size, rounds=3),
+        "start_tools": Shape(tools=size, rounds=1),
         "loop": Shape(tools=20, rounds=size),
         "typed": Shape(schema=True),
         "partial": Shape(schema=True),

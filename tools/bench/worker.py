@@ -89,8 +89,8 @@ def set_up(job, size):
     prompt, shape, answer = jobs.prompt(job, size), jobs.shape(job, size), jobs.answer(job, size)
     if prepare := {"many": many, "threads": in_threads}.get(job):
         return prepare(prompt, size, answer)
-    common = {"start": short, "short": short, "history": short, "tools": tools, "loop": tools}
-    if prepare := (common | {"typed": typed, "stream": stream}).get(job):
+    common = {"start": short, "short": short, "history": short, "typed": typed, "stream": stream}
+    if prepare := (common | dict.fromkeys(("tools", "start_tools", "loop"), tools)).get(job):
         return prepare(prompt, shape, answer)
     return getattr(import_module("wide_jobs"), job)(prompt, size, answer)
 
@@ -108,7 +108,7 @@ async def repeat(job, size, seconds):
 async def measure(job, size, seconds):
     # An untimed run pays for imports, schemas and connections. One wave of tasks opens all of theirs.
     await repeat(job, AT_A_TIME if job == "many" else size, 0)
-    return time.process_time() if job == "start" else await repeat(job, size, seconds)
+    return time.process_time() if job.startswith("start") else await repeat(job, size, seconds)
 
 
 if __name__ == "__main__":
