@@ -14,6 +14,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
+import sniffio
 import trustme
 from faulty import FaultyServer, Handler, stall, status
 
@@ -78,8 +79,18 @@ async def test_a_reply_that_was_not_read_to_its_end_reaches_no_later_request(ser
 
 @pytest.mark.parametrize("parting", [b"", b"HTTP/1.1 408 Timeout\r\ncontent-length: 0\r\n\r\n"])
 def test_an_idle_connection_that_the_server_gave_up_is_not_used(server, parting):
+    idle, gone = threading.Event(), threading.Event()
+
+    def answer_then_leave(handler):
+        handler.answer(200, b"0")
+        idle.wait(20)
+        handler.wfile.write(parting) if parting else server.drop_connections()
+        gone.set()
+
+    server.actions.append(answer_then_leave)
     modelhook.run_sync(fetch(server.url, {}))
-    server.requests[0].wfile.write(parting) if parting else server.drop_connections()
+    idle.set()
+    gone.wait(20)
     assert modelhook.run_sync(fetch(server.url, {})) == 1
     assert len(set(ports(server))) == 2
 
@@ -100,6 +111,11 @@ def test_a_loop_that_ends_leaves_no_connection(server, library):
 
     assert pytest.importorskip(library).run(several()) == [1] * 5
     assert not open_to(server)
+
+
+def test_a_sync_call_works_on_a_thread_that_trio_has_claimed(server, monkeypatch):
+    monkeypatch.setattr(sniffio.thread_local, "name", "trio")
+    assert modelhook.run_sync(fetch(server.url, {})) == 1
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")  # asyncio's, for closing a loop so

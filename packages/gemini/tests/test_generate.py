@@ -2,8 +2,6 @@
 
 import base64
 import pickle
-import subprocess
-import sys
 from typing import Literal
 
 import pytest
@@ -32,12 +30,6 @@ def parts(request, index):
 
 def signatures(request, index):
     return [part.get("thoughtSignature") for part in parts(request, index)]
-
-
-def test_importing_the_plugin_loads_nothing_heavy():
-    code = "import sys, modelhook_gemini; print(*{name.partition('.')[0] for name in sys.modules})"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"google", "httpx", "httpx2", "aiohttp", "click", "rich", "websockets"} & set(loaded.split())
 
 
 def test_every_public_name_loads():

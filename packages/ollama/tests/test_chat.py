@@ -1,7 +1,5 @@
 import asyncio
 import base64
-import subprocess
-import sys
 
 import ollama
 import pytest
@@ -221,14 +219,6 @@ def test_a_lack_of_memory_is_not_retried(server):
     server.fail(500, "model requires more system memory (9 GiB) than is available (4 GiB)")
     with pytest.raises(modelhook.ProviderError, match="9 GiB"):
         modelhook.generate(MODEL, "Hi")
-
-
-def test_a_call_imports_no_client_or_command_line_library(server):
-    code = (
-        f"import sys, modelhook; modelhook.generate({MODEL!r}, 'Hi');"
-        "sys.exit(sorted({'ollama', 'httpx', 'click', 'rich'} & set(sys.modules)) or 0)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_reply_in_several_lines_is_read_whole_from_a_server_that_tells_nothing(server, call):

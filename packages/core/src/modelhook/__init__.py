@@ -8,12 +8,13 @@ if TYPE_CHECKING:
     from ._batch import *  # noqa: F403
     from ._chat import *  # noqa: F403
     from ._computer import *  # noqa: F403
+    from ._config import *  # noqa: F403
     from ._embed import *  # noqa: F403
     from ._live import *  # noqa: F403
     from ._storage import *  # noqa: F403
 else:
     # Names load on first use, so that `modelhook --help` and pytest's start-up pay for none of them.
-    _EXPORTERS = ("._api", "._chat", "._storage", "._embed", "._batch", "._live", "._computer")
+    _EXPORTERS = ("._api", "._chat", "._config", "._storage", "._embed", "._batch", "._live", "._computer")
 
     def __getattr__(name):
         if name == "__all__":

@@ -1,7 +1,7 @@
 """The public names that any call needs."""
 
+from ._binding import as_tool
 from ._capabilities import Capabilities
-from ._config import EmbedConfig, GenerationConfig
 from ._errors import (
     ApprovalRequired,
     AuthError,
@@ -46,7 +46,6 @@ from ._parts import (
 )
 from ._registry import Registry, default_registry, define_model, lookup_model
 from ._reply import Chunk, Reply
-from ._signature import as_tool
 from ._stream import AsyncStream, Stream
 from ._sync import run_sync
 from ._tools import ServerTool, Tool, ToolContext, ToolOutput, Toolset, tool
@@ -64,13 +63,11 @@ __all__ = [
     "ConfigError",
     "ContextLengthError",
     "DeadlineError",
-    "EmbedConfig",
     "EmbedRequest",
     "Embedder",
     "Event",
     "Fallback",
     "Finish",
-    "GenerationConfig",
     "Handler",
     "IncompleteReplyError",
     "InputError",

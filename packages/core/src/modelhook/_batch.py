@@ -18,15 +18,15 @@ from typing import Any, Generic, Self, Unpack
 
 from typing_extensions import TypeForm, TypeVar
 
+from ._arguments import check_count, reusable
 from ._callables import is_async
-from ._config import as_config, check_count, reusable
 from ._deadline import Deadline
 from ._errors import ConfigError, InputError, ModelhookError
 from ._events import Event
 from ._generate import Options, Schema
 from ._messages import Prompt
 from ._middleware import RateLimit
-from ._model import Handler, Model, Request
+from ._model import Handler, Model, Request, config_for
 from ._parts import ToolCall
 from ._pipe import Pipe
 from ._registry import as_model
@@ -102,7 +102,7 @@ class _Batch(Generic[T, Item]):
         if callable(approve := options.get("approve")) and not is_async(approve):
             options["approve"] = partial(self._approve_in_turn, approve, asyncio.Lock())
         found = as_model(model, options.get("registry"))
-        options["config"] = as_config(found.config_type, options.get("config"), found.id)
+        options["config"] = config_for(found, options.get("config"))
         self._middleware = options.pop("middleware", ())
         self._new_run = partial(Run, found, output=output, **options)
         self._rate_limit = rate_limit

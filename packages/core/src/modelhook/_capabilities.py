@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
-from ._config import _Options
+from ._errors import ConfigError
+from ._names import did_you_mean
 
 
-class Capabilities(_Options):
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
     """A model as its plugin offers it. The core refuses a request for anything that is not declared."""
 
     multiturn: bool = False
@@ -37,11 +41,34 @@ class Capabilities(_Options):
     live: bool = False
     """Holds live sessions."""
 
+    if not TYPE_CHECKING:
+
+        def __init__(self, **declared):
+            # Only what is declared is stored, so `vars` tells it from the defaults.
+            vars(self).update({name: _checked(name, value) for name, value in declared.items()})
+
     def overridden_by(self, other: Capabilities | None) -> Capabilities:
         """These capabilities, except for the fields that were set explicitly on `other`."""
-        if other is None or not other.model_fields_set:
-            return self
-        return self.model_copy(update={name: getattr(other, name) for name in other.model_fields_set})
+        return Capabilities(**vars(self) | vars(other)) if other and vars(other) else self
+
+
+_NAMES = [each.name for each in fields(Capabilities)]
+
+
+def _checked(name: str, value: object) -> bool | tuple[str, ...]:
+    if name not in _NAMES:
+        raise ConfigError(
+            f"Unknown capability {name!r}.{did_you_mean(name, _NAMES)} Known: {', '.join(_NAMES)}."
+        )
+    if isinstance(value, bool):
+        return value
+    if name not in ("media", "tool_media"):
+        raise ConfigError(f"The capability {name} is True or False, not {value!r}.")
+    if not isinstance(value, tuple | list | set | frozenset) or not all(type(each) is str for each in value):
+        raise ConfigError(
+            f"The capability {name} is True, False or a list such as ['image/*'], not {value!r}."
+        )
+    return tuple(value)
 
 
 def accepts(declared: bool | tuple[str, ...], mime_type: str) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator, Iterable
 from functools import partial
 
 from . import _tracing
+from ._arguments import as_list
 from ._call import call_model
-from ._config import as_list
 from ._errors import ConfigError
 from ._events import Event
 from ._middleware import RateLimit, Retry

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, Unpack
 
 from . import _history
+from ._arguments import check_count, reusable
 from ._callables import is_async
-from ._config import check_count, reusable
 from ._errors import ConfigError, InputError
 from ._generate import Options, Schema
 from ._messages import Message, Prompt

@@ -1,6 +1,6 @@
-"""The options of a call."""
+"""The options of a call. This imports pydantic, so it is loaded only once a call has some."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from ._errors import ConfigError
 from ._names import did_you_mean
 from ._validation import describe
+
+__all__ = ["EmbedConfig", "GenerationConfig"]
 
 
 class _Options(BaseModel):
@@ -43,7 +45,6 @@ class EmbedConfig(_Options):
     dimensions: Annotated[int, Field(ge=1, strict=True)] | None = None
 
 
-T = TypeVar("T")
 Options = TypeVar("Options", bound=_Options)
 
 
@@ -65,36 +66,3 @@ def as_config(cls: type[Options], given: _Options | Mapping[str, Any] | None, mo
 
 def _label(cls: type) -> str:
     return f"{cls.__module__.partition('.')[0]}.{cls.__name__}"
-
-
-def check_count(name: str, value: object, least: int) -> None:
-    """Refuses an argument that is not a whole number from `least` up."""
-    if type(value) is not int or value < least:
-        raise ConfigError(f"{name} must be a whole number from {least} up, not {value!r}.")
-
-
-def check_amount(name: str, value: object, *, zero: bool = False) -> None:
-    """Refuses an argument that is not a number above 0, or with `zero`, from 0 up."""
-    if type(value) is bool or not isinstance(value, int | float) or not (value > 0 or (zero and value == 0)):
-        raise ConfigError(f"{name} must be a number {'from 0 up' if zero else 'above 0'}, not {value!r}.")
-
-
-def as_list(name: str, items: Iterable[T] | None) -> list[T]:
-    """Refuses an argument that is one item in place of several."""
-    if items is not None and (isinstance(items, str | Mapping) or not isinstance(items, Iterable)):
-        raise ConfigError(f"{name}= takes a list, not {type(items).__name__}.")
-    return [] if items is None else list(items)
-
-
-def reusable(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Options for many calls: an iterator would serve only the first. `context` stays as it is."""
-    return {
-        name: list(value) if name != "context" and isinstance(value, Iterator) else value
-        for name, value in options.items()
-    }
-
-
-def refuse_arguments(unknown: Mapping[str, Any], known: Iterable[str], config: type[_Options]) -> None:
-    for name in unknown:
-        hint = f" Pass it as config={{{name!r}: ...}}." if name in config.model_fields else ""
-        raise ConfigError(f"Unknown argument {name!r}.{hint or did_you_mean(name, known)}")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from ._config import check_amount
+from ._arguments import check_amount
 from ._errors import DeadlineError
 
 T = TypeVar("T")

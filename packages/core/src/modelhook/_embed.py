@@ -6,11 +6,12 @@ from itertools import count
 from typing import Any, Never, TypedDict, Unpack
 
 from . import _tracing
-from ._config import EmbedConfig, as_config, refuse_arguments
+from ._arguments import refuse_arguments
+from ._config import EmbedConfig, as_config
 from ._deadline import Deadline
 from ._errors import InputError, MalformedReplyError, ModelhookError, PluginError, UnsupportedError
 from ._middleware import Retry
-from ._model import Embedder, EmbedRequest, Model, intercepted
+from ._model import Embedder, EmbedRequest, Model, config_class, intercepted
 from ._registry import Registry, as_model
 from ._sync import run_sync
 
@@ -44,14 +45,15 @@ async def aembed(
     embedder = intercepted(found).embedder
     if embedder is None:
         raise UnsupportedError(f"{found.id} does not embed text.")
-    refuse_arguments(unknown, EmbedOptions.__optional_keys__, embedder.config_type)
+    config_type = config_class(embedder.config_type)
+    refuse_arguments(unknown, EmbedOptions.__optional_keys__, config_type.model_fields)
     if isinstance(texts, str) or not isinstance(texts, Iterable):
         raise InputError("embed takes a list of texts. For one text, pass [text].")
     listed = list(texts)
     for index, text in enumerate(listed):
         if not isinstance(text, str) or not text:
             raise InputError(f"The text at index {index} is empty or not a str, so it has no embedding.")
-    settings = as_config(embedder.config_type, config, found.id)
+    settings = as_config(config_type, config, found.id)
     deadline = Deadline(timeout)
 
     async def embed_all() -> list[list[float]]:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 from typing_extensions import TypeForm
 
-from ._config import GenerationConfig
 from ._messages import Message, Prompt
 from ._model import Middleware, Model
 from ._registry import Registry
@@ -16,6 +15,9 @@ from ._run import Run
 from ._stream import AsyncStream, Stream
 from ._sync import run_sync
 from ._toolbox import Approve, ToolLike
+
+if TYPE_CHECKING:
+    from ._config import GenerationConfig
 
 Schema = Mapping[str, Any]
 

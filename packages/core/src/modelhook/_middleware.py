@@ -8,9 +8,9 @@ import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ._config import GenerationConfig, as_config, check_amount, check_count
+from ._arguments import check_amount, check_count
 from ._errors import (
     BlockedError,
     ConfigError,
@@ -23,6 +23,9 @@ from ._errors import (
 from ._events import Adjustment, Event, Usage
 from ._model import Handler, Model, Request
 from ._registry import as_model, default_registry
+
+if TYPE_CHECKING:
+    from ._config import GenerationConfig
 
 Recover = Callable[[ModelhookError], tuple[float, Request, list[Event]]]
 
@@ -143,6 +146,8 @@ class Fallback:
 def _for_model(
     request: Request, name: str | Model, config: GenerationConfig | Mapping[str, Any] | None
 ) -> Request:
+    from ._config import GenerationConfig, as_config
+
     model = as_model(name, request.registry)
     if config is None and model.config_type is request.model.config_type:
         config = request.config

@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Any, Generic
 
 from typing_extensions import TypeVar
 
 from ._capabilities import Capabilities
-from ._config import EmbedConfig, GenerationConfig
+from ._errors import PluginError
 from ._events import Event
 from ._messages import Message
 from ._tools import ServerTool, Tool
 
 if TYPE_CHECKING:
+    from ._config import EmbedConfig, GenerationConfig
     from ._live._contract import Connect
     from ._registry import Registry
 
-C = TypeVar("C", bound=GenerationConfig, default=GenerationConfig, covariant=True)
-E = TypeVar("E", bound=EmbedConfig, default=EmbedConfig, covariant=True)
+C = TypeVar("C", bound="GenerationConfig", default="GenerationConfig", covariant=True)
+K = TypeVar("K")
+E = TypeVar("E", bound="EmbedConfig", default="EmbedConfig", covariant=True)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Request(Generic[C]):
     """One model turn to generate. It holds nothing that the model's capabilities rule out."""
 
@@ -42,9 +45,23 @@ class Request(Generic[C]):
     deadline: float | None = None
     """When the core will cancel the call, on the clock of `time.monotonic`."""
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """The fields of `config` that are not None. With none, it does not make the config."""
+        if vars(self)["config"] is None and isinstance(self.model.config_source, str):
+            return {}
+        return {name: value for name, value in vars(self.config).items() if value is not None}
+
     def replace(self, **changes: Any) -> Request[C]:
         """A copy with some fields changed."""
-        return replace(self, **changes)
+        return type(self)(**vars(self) | changes)
+
+
+# A call without options stores None, and the config is made for whoever asks.
+Request.config = property(  # type: ignore[misc]
+    lambda self: vars(self)["config"] or self.model.config_type(),
+    lambda self, config: vars(self).update(config=config),
+)
 
 
 Generate = Callable[[Request[Any]], AsyncIterator[Event] | Iterator[Event]]
@@ -69,7 +86,7 @@ class Embedder:
     """A model's embedding function, which returns one vector a text for at most `batch_size` texts."""
 
     function: Callable[[EmbedRequest[Any]], Awaitable[Sequence[Sequence[float]]]]
-    config_type: type[EmbedConfig] = EmbedConfig
+    config_type: type[EmbedConfig] | str = "modelhook:EmbedConfig"
     batch_size: int = 100
 
 
@@ -81,7 +98,8 @@ class Model:
     name: str
     generate: Generate | None
     capabilities: Capabilities
-    config_type: type[GenerationConfig]
+    config_source: type[GenerationConfig] | str
+    """The config type, or its name as "module:Class"."""
     label: str
     registry: Registry
     probe: Callable[[Model, Registry], Awaitable[Capabilities]] | None = None
@@ -95,6 +113,11 @@ class Model:
         """The full name, "provider/name"."""
         return f"{self.provider}/{self.name}"
 
+    @property
+    def config_type(self) -> type[GenerationConfig]:
+        """The class of its options."""
+        return config_class(self.config_source)
+
     async def resolve_capabilities(self, registry: Registry | None = None) -> Capabilities:
         """The capabilities in force: the probe's answer, overridden by those that were set explicitly."""
         probe = intercepted(self).probe
@@ -107,6 +130,39 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.registry._reduce_model(self)
+
+
+def config_class(source: type[K] | str) -> type[K]:
+    """A config type, which is imported now if it was given by name."""
+    return _imported(source) if isinstance(source, str) else source
+
+
+@cache
+def _imported(name: str) -> Any:
+    from pkgutil import resolve_name
+
+    from ._config import EmbedConfig, GenerationConfig
+
+    try:
+        cls = resolve_name(name)
+    except Exception as error:
+        raise PluginError(f"Cannot import the config type {name!r}: {error!r}") from error
+    if not (isinstance(cls, type) and issubclass(cls, GenerationConfig | EmbedConfig)):
+        raise PluginError(f"The config type {name!r} must extend modelhook.GenerationConfig or EmbedConfig.")
+    if issubclass(cls, GenerationConfig) and any(
+        each.default is not None for each in cls.model_fields.values()
+    ):
+        raise PluginError(f"{name!r} has a default other than None, so pass config_type the class itself.")
+    return cls
+
+
+def config_for(model: Model, given: GenerationConfig | Mapping[str, Any] | None) -> Any:
+    """What a `Request` stores as its config."""
+    if isinstance(model.config_source, str) and given in (None, {}):
+        return None
+    from ._config import as_config
+
+    return as_config(model.config_type, given, model.id)
 
 
 _interceptors: list[Callable[[Model], Model]] = []

@@ -1,15 +1,19 @@
 """Typed output: its schema, its validation, and the object so far."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
-from pydantic_core import SchemaError, from_json
+from pydantic_core import SchemaError, ValidationError, from_json
 
 from ._errors import ConfigError
-from ._validation import describe, json_schema, schema_checker
+from ._validation import describe, schema_checker
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 
 class Output:
@@ -45,6 +49,10 @@ class Output:
 @lru_cache(maxsize=256)
 def _read(wanted: Any, spelling: str) -> tuple[TypeAdapter[Any], dict[str, Any]]:
     """`spelling` keys the cache, since `A | B` equals `B | A` but validates in another order."""
+    from pydantic import PydanticUserError, TypeAdapter
+
+    from ._types import json_schema
+
     try:
         adapter = TypeAdapter[Any](wanted)
         return adapter, json_schema(adapter)

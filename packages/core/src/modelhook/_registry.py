@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 import pluggy
 
 from . import _plugins
+from ._binding import as_tool
 from ._capabilities import Capabilities
-from ._config import GenerationConfig
 from ._errors import ConfigError, ModelhookError, PluginError, UnknownNameError
 from ._model import Embedder, Generate, Model
 from ._names import no_bare_tool, unknown_name
-from ._signature import as_tool
 from ._tools import ServerTool, Tool, Toolset
 
 if TYPE_CHECKING:
+    from ._config import GenerationConfig
     from ._live._contract import Connect
 
 S = TypeVar("S")
@@ -43,7 +43,7 @@ if hasattr(os, "register_at_fork"):
 
 class ModelOptions(TypedDict, total=False):
     capabilities: Capabilities | None
-    config_type: type[GenerationConfig]
+    config_type: type[GenerationConfig] | str
     label: str
     probe: Callable[[Model, Registry], Awaitable[Capabilities]] | None
     embedder: Embedder | None
@@ -71,9 +71,12 @@ class Registry:
         _check_name(provider, name)
         if unknown := options.keys() - ModelOptions.__optional_keys__:
             raise ConfigError(f"define_model has no argument {min(unknown)!r}.")
-        config_type = options.pop("config_type", GenerationConfig)
-        if not (isinstance(config_type, type) and issubclass(config_type, GenerationConfig)):
-            raise ConfigError("config_type must be a class that extends modelhook.GenerationConfig.")
+        config_type = options.get("config_type", "modelhook:GenerationConfig")
+        if not (isinstance(config_type, str) and ":" in config_type):
+            from ._config import GenerationConfig
+
+            if not (isinstance(config_type, type) and issubclass(config_type, GenerationConfig)):
+                raise ConfigError('config_type must extend modelhook.GenerationConfig, or be "module:Class".')
         capabilities = options.get("capabilities") or Capabilities()
         if not isinstance(capabilities, Capabilities):
             raise ConfigError("capabilities must be a modelhook.Capabilities.")

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _history, _tracing
+from ._arguments import check_count, refuse_arguments
 from ._chain import Chain
-from ._config import GenerationConfig, as_config, check_count, refuse_arguments
 from ._deadline import Deadline
 from ._errors import InputError, MalformedReplyError, ModelhookError, OutputError, TurnLimitError
 from ._events import Adjustment, Event, Usage
 from ._job import Outcomes
 from ._messages import Message, Prompt
-from ._model import Middleware, Model, Request
+from ._model import Middleware, Model, Request, config_for
 from ._output import Output, PartialJson
 from ._parts import Citation, Part, Text, ToolCall
 from ._pipe import Pipe
@@ -22,6 +22,9 @@ from ._registry import Registry, as_model
 from ._reply import Chunk, Reply
 from ._toolbox import Approve, Toolbox, ToolLike, read_tools
 from ._turn import Served, Turn
+
+if TYPE_CHECKING:
+    from ._config import GenerationConfig
 
 
 class Run:
@@ -52,9 +55,9 @@ class Run:
         check_count("output_retries", output_retries, 0)
         self._model = as_model(model, registry)
         if unknown:
-            refuse_arguments(unknown, inspect.signature(Run).parameters, self._model.config_type)
+            refuse_arguments(unknown, inspect.signature(Run).parameters, self._model.config_type.model_fields)
         self._registry = registry or self._model.registry
-        self._config = as_config(self._model.config_type, config, self._model.id)
+        self._config = config_for(self._model, config)
         self._output = None if output is None else Output(output)
         self._tools = read_tools(tools)
         self._toolbox = Toolbox(approve, context)

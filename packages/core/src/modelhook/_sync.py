@@ -7,6 +7,7 @@ import atexit
 import contextvars
 import os
 import selectors
+import sys
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -100,7 +101,8 @@ class Driver:
         self.loop.stop()
 
     def _step(self) -> None:
-        if asyncio._get_running_loop() is None:
+        sniffio = sys.modules.get("sniffio")  # trio claims its thread there, and httpcore believes it
+        if asyncio._get_running_loop() is None and not (sniffio and sniffio.thread_local.name):
             return self.loop.run_forever()
         stepping = self._helper.submit(self.loop.run_forever)  # this thread's own loop is running
         try:

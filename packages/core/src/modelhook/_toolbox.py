@@ -7,8 +7,9 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
+from ._arguments import as_list
+from ._binding import as_tool, bind
 from ._callables import is_async
-from ._config import as_list
 from ._errors import ApprovalRequired, ConfigError, ModelhookError, ToolError, UnsupportedError
 from ._job import Job, Outcomes, failed
 from ._messages import Message
@@ -16,7 +17,6 @@ from ._model import Model
 from ._names import did_you_mean
 from ._parts import Part, ServerToolCall, ServerToolResult, ToolCall, ToolResult
 from ._registry import Registry
-from ._signature import as_tool, bind
 from ._sync import run_blocking
 from ._tools import ServerTool, Tool, ToolContext, Toolset
 

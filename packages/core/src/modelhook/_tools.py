@@ -7,7 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, ClassVar, Generic, TypedDict, Unpack, cast, overload
+from typing import Any, ClassVar, Generic, TypedDict, Unpack, cast, get_args, get_origin, overload
 
 from typing_extensions import TypeVar
 
@@ -89,6 +89,13 @@ class ToolContext(Generic[V]):
     messages: Sequence[Message]
     results: Mapping[str, ToolResult] = field(default_factory=dict)
     """By call id, the results of this turn that are not in `messages` yet."""
+
+
+def is_context(annotation: Any) -> bool:
+    if isinstance(annotation, str):  # it could not be resolved
+        return re.search(r"\bToolContext\b", annotation) is not None
+    annotation = getattr(annotation, "__value__", annotation)  # a `type` statement
+    return any((get_origin(each) or each) is ToolContext for each in (annotation, *get_args(annotation)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -95,7 +95,7 @@ async def trace_model(request: Request, call_next: Handler) -> AsyncGenerator[Ev
     """The innermost middleware: one span for each attempt."""
     about = _about(request.model)
     for option, name in _OPTIONS.items():
-        if (value := getattr(request.config, option)) is not None:
+        if (value := request.options.get(option)) is not None:
             about[f"gen_ai.request.{name}"] = value
     if request.output_schema is not None:
         about["gen_ai.output.type"] = "json"

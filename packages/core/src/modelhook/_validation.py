@@ -6,8 +6,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import ValidationError
 
 from ._errors import ConfigError
 
@@ -22,21 +21,6 @@ def describe(error: ValidationError) -> str:
 
 def _located(path: Any, message: str) -> str:
     return f"{'.'.join(map(str, path))}: {message}" if path else message
-
-
-class _WithoutFieldTitles(GenerateJsonSchema):
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False  # a title that repeats the field's name only costs tokens
-
-
-def json_schema(adapter: TypeAdapter[Any]) -> dict[str, Any]:
-    """The type's schema. A recursive type's root is spelt out, since providers want its `type` there."""
-    schema = adapter.json_schema(schema_generator=_WithoutFieldTitles)
-    if reference := schema.pop("$ref", None):
-        schema.update(schema["$defs"][reference.rpartition("/")[2]])
-    return schema
 
 
 def schema_checker(schema: Mapping[str, Any], owner: str) -> Callable[[Any], str]:

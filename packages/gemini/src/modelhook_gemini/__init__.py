@@ -7,7 +7,7 @@ import modelhook
 
 from ._activity import search_suggestions
 from ._builtins import CodeExecution, FileSearch, GeminiTool, GoogleMaps, GoogleSearch, UrlContext
-from ._config import PREFIX, Config, GenerationConfig
+from ._config import PREFIX, Config
 from ._provider import define_model, init, model, served_models
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ._computer import ComputerUse, safety_explanation
     from ._embed import EmbedConfig
     from ._files import adelete_file, aupload_file, delete_file, upload_file
+    from ._options import GenerationConfig
     from ._records import Document, Store, Upload, UploadError
     from ._stores import AsyncStores, Stores
     from ._tokens import acount_tokens, count_tokens
@@ -24,6 +25,7 @@ else:
     _LATER = {
         **dict.fromkeys(("ComputerUse", "safety_explanation"), "._computer"),
         "EmbedConfig": "._embed",
+        "GenerationConfig": "._options",
         **dict.fromkeys(("adelete_file", "aupload_file", "delete_file", "upload_file"), "._files"),
         **dict.fromkeys(("Document", "Store", "Upload", "UploadError"), "._records"),
         **dict.fromkeys(("AsyncStores", "Stores"), "._stores"),

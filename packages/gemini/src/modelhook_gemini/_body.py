@@ -1,15 +1,20 @@
 """A request as the body of generateContent. No I/O."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from modelhook import Adjustment, ConfigError, Media, Message, Request, Tool, ToolResult, UnsupportedError
 
 from ._builtins import GeminiTool, given
-from ._config import Config, GenerationConfig
+from ._config import Config
 from ._encode import Encoder, Wire
 from ._traits import Traits, traits_of
+
+if TYPE_CHECKING:
+    from ._options import GenerationConfig
 
 MAX_FUNCTIONS = 512
 _MAX_INLINE_PDF_BYTES = 50_000_000
@@ -22,7 +27,7 @@ def build_body(
     """The body, and the changes that it took."""
     from modelhook import http
 
-    options, traits = request.config, traits_of(request.model.name)
+    options, traits = request.options, traits_of(request.model.name)
     encoder = Encoder(
         config.issuer,
         signs=not traits.legacy,
@@ -37,16 +42,16 @@ def build_body(
         body |= _tools(request, bool(config.vertex))
     if generation := _generation_config(request, traits, notes):
         body["generationConfig"] = generation
-    if options.safety_settings:
+    if safety := options.get("safety_settings"):
         body["safetySettings"] = [
             {"category": f"HARM_CATEGORY_{category.upper()}", "threshold": threshold.upper()}
-            for category, threshold in options.safety_settings.items()
+            for category, threshold in safety.items()
         ]
-    if options.cached_content:
+    if cache := options.get("cached_content"):
         if body.keys() & {"tools", "systemInstruction"}:
             raise UnsupportedError("With cached_content, the tools and system message belong in the cache.")
-        body["cachedContent"] = options.cached_content
-    return with_extra(body, options.extra_body), notes
+        body["cachedContent"] = cache
+    return with_extra(body, options.get("extra_body")), notes
 
 
 def too_large_to_inline(messages: Sequence[Message], config: Config) -> list[Media]:
@@ -145,15 +150,15 @@ def _declarations(tools: Iterable[Tool]) -> Iterator[Wire]:
 
 
 def _generation_config(request: Request[GenerationConfig], traits: Traits, notes: list[Adjustment]) -> Wire:
-    options = request.config
     config: Wire = {"responseModalities": ["AUDIO"]} if traits.speaks else {}
     if request.output_schema is not None:
         from ._schema import translate
 
         config["responseMimeType"] = "application/json"
         config["responseJsonSchema"] = translate(request.output_schema)
-    if not options.model_fields_set and type(options) is GenerationConfig:  # a subclass may have defaults
+    if not request.options:
         return config
+    options = request.config
     for option, key in _SAMPLING.items():
         if (value := getattr(options, option)) is None:
             continue

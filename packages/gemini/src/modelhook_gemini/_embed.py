@@ -8,8 +8,9 @@ import modelhook
 from modelhook import ConfigError, ContextLengthError, EmbedRequest, NotFoundError
 
 from ._builtins import given
-from ._config import AnyCase, Config, config_of
+from ._config import Config, config_of
 from ._endpoint import post
+from ._options import AnyCase
 from ._sdk import for_each, sdk_client
 from ._traits import traits_of
 

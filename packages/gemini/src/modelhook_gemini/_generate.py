@@ -1,6 +1,9 @@
 """One model turn over HTTP."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
 
 from modelhook import (
     Adjustment,
@@ -15,9 +18,12 @@ from modelhook import (
 
 from ._activity import Activity
 from ._body import build_body, built_ins, too_large_to_inline
-from ._config import GenerationConfig, config_of
+from ._config import config_of
 from ._decode import Decoder
 from ._endpoint import post
+
+if TYPE_CHECKING:
+    from ._options import GenerationConfig
 
 MAX_CONTINUATIONS = 64
 _UPLOADED = Adjustment("uploaded_media", "Put media too large to inline in the Files API, for 48 hours.")

@@ -1,13 +1,18 @@
 """The names that every provider exports."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import modelhook
 from modelhook import Capabilities, ConfigError, Embedder, Model, Registry, Request
 
-from ._config import PREFIX, Config, GenerationConfig
+from ._config import PREFIX, Config
 from ._generate import generate
 from ._traits import traits_of
+
+if TYPE_CHECKING:
+    from ._options import GenerationConfig
 
 
 def init(config: Config, *, registry: Registry | None = None) -> None:
@@ -37,7 +42,7 @@ def define_model(
         name,
         None if can.embed and not can.multiturn else generate,
         capabilities=can,
-        config_type=GenerationConfig,
+        config_type="modelhook_gemini:GenerationConfig",
         embedder=embedder,
         live=_connect if can.live else None,
         registry=registry,

@@ -7,9 +7,10 @@ import modelhook
 from modelhook import ConfigError, InputError, Message, Model, Registry, Request, ServerTool, Tool
 
 from ._body import build_body, too_large_to_inline
-from ._config import PREFIX, GenerationConfig, config_of
+from ._config import PREFIX, config_of
 from ._endpoint import post
 from ._files import upload_once
+from ._options import GenerationConfig
 from ._sdk import attempt, blocking
 
 

@@ -1,7 +1,7 @@
 """What a model's name says about it. A name that says nothing is taken for a modern model."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 
 from modelhook import Capabilities
@@ -38,7 +38,7 @@ _DEPARTURES = {
     r"-image|nano-banana|-tts|^gemma-[123]": _NO_TOOLS,
     r"-tts|^gemma-[123]": Capabilities(system_role=False, server_tools=False),
     r"-tts": Capabilities(multiturn=False, media=False),
-    r"embedding": Capabilities(**dict.fromkeys(Capabilities.model_fields, False) | {"embed": True}),
+    r"embedding": Capabilities(**asdict(Capabilities()) | {"embed": True}),
 }
 _THINKING_LEVELS = {
     r"gemini-[12]\..*|gemini-3\.8-live(?!-extended).*": "",

@@ -4,13 +4,13 @@ import asyncio
 import hashlib
 import re
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import modelhook
 from modelhook import Capabilities, Event, Finish, Model, Registry, Usage
 
-EVERYTHING = Capabilities(**dict.fromkeys(Capabilities.model_fields, True))
+EVERYTHING = Capabilities(**dict.fromkeys(asdict(Capabilities()), True))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, aclosing, contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -116,7 +116,7 @@ class Recorder:
 
     async def _probe(self, real: Any, model: Model, registry: Registry) -> Capabilities:
         async def capabilities() -> Any:
-            return (await real(model, registry)).model_dump(mode="json", exclude_defaults=True)
+            return codec.plain({name: on for name, on in asdict(await real(model, registry)).items() if on})
 
         return Capabilities(**await self._value(self._call("probe", model, registry, {}), capabilities))
 

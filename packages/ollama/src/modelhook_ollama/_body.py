@@ -1,22 +1,24 @@
 """A request as the body of /api/chat."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from modelhook import Media, Message, Request, Text, Thinking, Tool, ToolCall, http
 
-from ._config import GenerationConfig
 from ._schemas import grammar, tool_parameters
 from ._server import Known
+
+if TYPE_CHECKING:
+    from ._options import GenerationConfig
 
 _ROLES = {"system": "system", "user": "user", "model": "assistant"}
 _RENAMED = {"max_output_tokens": "num_predict", "stop_sequences": "stop"}
 
 
 def chat_body(request: Request[GenerationConfig], known: Known) -> dict[str, Any]:
-    options = {
-        _RENAMED.get(name, name): each for name, each in vars(request.config).items() if each is not None
-    }
+    options = {_RENAMED.get(name, name): each for name, each in request.options.items()}
     extra = options.pop("extra_body", None)
     if "stop" in options:  # they would take the place of the model's own
         options["stop"] = list(dict.fromkeys([*options["stop"], *known.stops]))

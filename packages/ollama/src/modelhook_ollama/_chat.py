@@ -1,8 +1,10 @@
 """One model turn on /api/chat."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import AsyncGenerator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json
 
@@ -22,9 +24,12 @@ from modelhook.adapters import ThinkingSplitter
 
 from . import _server
 from ._body import chat_body
-from ._config import Config, GenerationConfig
+from ._config import Config
 from ._server import Known
 from ._window import Window
+
+if TYPE_CHECKING:
+    from ._options import GenerationConfig
 
 
 async def chat(
@@ -33,7 +38,7 @@ async def chat(
     """Sends the request again in a larger window for as long as it needs one and nothing was delivered."""
     if "completion" not in known.features:
         raise UnsupportedError(f"{request.model.id} is not a chat model.")
-    if request.config.think and "thinking" not in known.features:
+    if request.options.get("think") and "thinking" not in known.features:
         raise UnsupportedError(f"{request.model.id} cannot think. Leave out the option think.")
     body = chat_body(request, known)
     window = Window(config, known, body)
@@ -64,7 +69,7 @@ async def chat(
         yield usage
         if reason not in ("stop", "length"):
             raise IncompleteReplyError(f"{request.model.id} ended with {reason!r}.", reason=reason)
-        if request.tools and not request.config.stop_sequences and reader.lost_a_call():
+        if request.tools and not request.options.get("stop_sequences") and reader.lost_a_call():
             raise MalformedReplyError(
                 f"Ollama dropped a tool call of {request.model.id} that it could not read.",
                 reason="malformed_tool_call",
@@ -93,7 +98,7 @@ def _may_open_in_thought(request: Request[GenerationConfig], known: Known) -> bo
     """Whether reasoning may come as text with no opening tag, as from a model that cannot stop thinking."""
     if request.output_schema is not None:
         return False
-    thinks, told_not_to = "thinking" in known.features, request.config.think is False
+    thinks, told_not_to = "thinking" in known.features, request.options.get("think") is False
     if not request.stream:  # nothing is delayed by looking
         return known.opens_thinking or thinks or told_not_to
     return not known.has_think_switch and (known.opens_thinking or (thinks and told_not_to))

@@ -1,4 +1,4 @@
-"""The server's settings, and the options of a call."""
+"""The server's settings."""
 
 import os
 from base64 import b64encode
@@ -6,20 +6,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from pydantic import Field
-
-import modelhook
 from modelhook import ConfigError
-
-_Count = Annotated[int, Field(ge=1, strict=True)]
-_Whole = Annotated[int, Field(ge=-1, strict=True)]
-_Number = Annotated[float, Field(strict=True)]
-_Share = Annotated[float, Field(ge=0, le=1, strict=True)]
-_Switch = Annotated[bool, Field(strict=True)]
-_KeepAlive = _Number | Annotated[str, Field(pattern=r"^-?(0|([0-9.]+(ms|s|m|h))+)$")]
 
 _LOOPBACK = {"": "127.0.0.1", "0": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 _PORTS = {"": 11434, "http": 80, "https": 443}
@@ -72,36 +62,3 @@ def _parse_host(spelling: str) -> tuple[str, str | None]:
                 b64encode(login.encode()).decode() or None,
             )
     raise ConfigError("The Ollama host (OLLAMA_HOST) must look like host, host:port or https://host/path.")
-
-
-class GenerationConfig(modelhook.GenerationConfig):
-    """The common options, and Ollama's own under its names for them."""
-
-    think: _Switch | Literal["low", "medium", "high", "max"] | None = None
-    num_ctx: _Count | None = None
-    """Fixes the context window, which otherwise grows as needed."""
-    min_p: _Share | None = None
-    typical_p: _Share | None = None
-    repeat_last_n: _Whole | None = None
-    repeat_penalty: _Number | None = None
-    presence_penalty: _Number | None = None
-    frequency_penalty: _Number | None = None
-    num_batch: _Count | None = None
-    num_gpu: _Whole | None = None
-    main_gpu: _Whole | None = None
-    num_thread: _Count | None = None
-    use_mmap: _Switch | None = None
-    keep_alive: _KeepAlive | None = None
-    """How long the model stays loaded: seconds, or a duration such as "10m"."""
-    extra_body: dict[str, Any] | None = None
-    """Merged into the request, for a field newer than this plugin."""
-
-
-class EmbedConfig(modelhook.EmbedConfig):
-    """The common embedding options, and Ollama's own."""
-
-    truncate: _Switch = False
-    """Cuts a text that is too long for the model, which is otherwise refused."""
-    num_ctx: _Count | None = None
-    keep_alive: _KeepAlive | None = None
-    extra_body: dict[str, Any] | None = None

@@ -1,10 +1,17 @@
 """Text to vectors, on /api/embed."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from modelhook import ContextLengthError, EmbedRequest, http
 
 from . import _server
-from ._config import Config, EmbedConfig
+from ._config import Config
 from ._window import check_limit
+
+if TYPE_CHECKING:
+    from ._options import EmbedConfig
 
 
 async def embed(request: EmbedRequest[EmbedConfig]) -> list[list[float]]:

@@ -1,8 +1,11 @@
 """The names that every provider exports, and the models behind them."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
 import modelhook
 from modelhook import Capabilities, Event, Handler, Model, Registry, Request
@@ -10,9 +13,12 @@ from modelhook.adapters import with_output_schema, with_tool_calling
 
 from . import _server
 from ._chat import chat
-from ._config import Config, EmbedConfig, GenerationConfig
+from ._config import Config
 from ._embed import embed
 from ._schemas import Schema, grammar
+
+if TYPE_CHECKING:
+    from ._options import GenerationConfig
 
 
 def init(config: Config, *, registry: Registry | None = None) -> None:
@@ -34,9 +40,9 @@ def define_model(
         name,
         _generate,
         capabilities=capabilities,
-        config_type=GenerationConfig,
+        config_type="modelhook_ollama:GenerationConfig",
         probe=_probe,
-        embedder=modelhook.Embedder(embed, EmbedConfig, batch_size=256),
+        embedder=modelhook.Embedder(embed, "modelhook_ollama:EmbedConfig", batch_size=256),
         registry=registry,
     )
 

@@ -23,8 +23,8 @@ def encode(request: Request[GenerationConfig], name: str, server: Server) -> tup
     body: Json = {"model": name, "messages": messages}
     limit = "max_completion_tokens" if server.host.endswith(_NEW_LIMIT_NAME) else "max_tokens"
     renamed = {"max_output_tokens": limit, "stop_sequences": "stop"}
-    for option, value in vars(request.config).items():
-        if value is not None and option != "extra_body":
+    for option, value in request.options.items():
+        if option != "extra_body":
             body[renamed.get(option, option)] = value
     if request.tools:
         body["tools"] = [

@@ -12,12 +12,10 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any, cast, get_args, get_origin
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
-
 from .. import _plugins
 from .._errors import ConfigError, InputError
 from .._generate import Options
-from .._model import Model
+from .._model import Model, config_class
 from .._names import did_you_mean
 from .._parts import Media
 from .._registry import as_model
@@ -46,16 +44,16 @@ def call_options(
     mcp: Sequence[str],
     **as_given: Any,
 ) -> Options:
-    made = {"config": config_of(model.config_type, options), "tools": tools_of(tools, mcp), **as_given}
+    made = {"config": config_of(model.config_source, options), "tools": tools_of(tools, mcp), **as_given}
     return cast(Options, made)
 
 
-def config_of(config_type: type[BaseModel], pairs: Sequence[tuple[str, str]]) -> dict[str, Any]:
+def config_of(config_type: type[Any] | str, pairs: Sequence[tuple[str, str]]) -> dict[str, Any]:
     """A value is JSON or text, whichever its option takes. A list grows when its option is repeated."""
     config: dict[str, Any] = {}
     for key, text in pairs:
         key = key.replace("-", "_")
-        field = config_type.model_fields.get(key)
+        field = config_class(config_type).model_fields.get(key)
         value = _value(text, field.annotation if field else Any)
         earlier = config.get(key)
         config[key] = earlier + value if isinstance(earlier, list) and isinstance(value, list) else value
@@ -63,6 +61,8 @@ def config_of(config_type: type[BaseModel], pairs: Sequence[tuple[str, str]]) ->
 
 
 def _value(text: str, annotation: Any) -> Any:
+    from pydantic import TypeAdapter, ValidationError
+
     readings: list[Any] = [text]
     with suppress(ValueError, RecursionError):
         readings.insert(0, json.loads(text))

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from .._batch import AsyncBatch, BatchResult, abatch
+from .._binding import as_tool
 from .._errors import (
     ApprovalRequired,
     AuthError,
@@ -31,7 +32,6 @@ from .._errors import (
 )
 from .._generate import Options
 from .._middleware import RateLimit
-from .._signature import as_tool
 from .._toolbox import ToolLike
 from .._tools import Tool
 from . import _views

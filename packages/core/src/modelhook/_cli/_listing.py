@@ -4,19 +4,20 @@ import asyncio
 import inspect
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from importlib.metadata import EntryPoint
 from typing import Any
 
 import click
 
 from .. import _plugins
+from .._binding import as_tool
 from .._capabilities import Capabilities
 from .._deadline import Deadline
 from .._errors import ModelhookError
 from .._model import Model
 from .._registry import AnyTool
 from .._registry import default_registry as registry
-from .._signature import as_tool
 from .._sync import run_sync
 from .._tools import ServerTool, Tool, Toolset
 from ._arguments import TOOLSETS, tools_of
@@ -147,7 +148,7 @@ async def _models(prefix: str, timeout: float) -> tuple[list[dict[str, Any]], Mo
         if model.provider == prefix:
             found.setdefault(model, None if model.probe else model.capabilities)
     rows = [
-        {"id": model.id, "label": model.label, "capabilities": can and can.model_dump(mode="json")}
+        {"id": model.id, "label": model.label, "capabilities": can and asdict(can)}
         for model, can in found.items()
     ]
     return rows, errors[0] if errors else None

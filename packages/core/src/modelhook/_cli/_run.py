@@ -15,7 +15,6 @@ from .._errors import InputError, ModelhookError
 from .._messages import Message
 from .._parts import Media
 from .._reply import Reply
-from .._storage import dump_messages, load_messages
 from ._arguments import (
     approved_names,
     attachment,
@@ -57,6 +56,8 @@ class _Conversation:
 
     def _save(self, path: Path, messages: Sequence[Message]) -> None:
         """If this fails, no further tool runs, but a finished answer is still shown."""
+        from .._storage import dump_messages
+
         self._unsaved = None
         try:
             replace(path, [dump_messages(messages).encode(), b"\n"])
@@ -120,6 +121,8 @@ def _conversation(chat: str | None, **flags: Any) -> Iterator[_Conversation]:
 
 
 def _load(path: Path) -> list[Message]:
+    from .._storage import load_messages  # only with --chat, since it imports pydantic
+
     saved = path.read_bytes() if path.exists() else b""
     try:
         return load_messages(saved) if saved.strip() else []

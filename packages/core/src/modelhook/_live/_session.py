@@ -4,11 +4,13 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Never, Self
 
 from .. import _history
 from .._admit import admit
-from .._config import GenerationConfig, as_config, check_count
+from .._arguments import check_count
+from .._config import GenerationConfig, as_config
 from .._deadline import Deadline
 from .._errors import (
     ApprovalRequired,
@@ -118,7 +120,7 @@ class LiveSession:
         toolbox = dialogue.calls.toolbox
         await self._deadline.enforce(toolbox.add(self._tools or (), model, registry), "Listing the tools")
         if all(message.role == "system" for message in self._request.messages):
-            can = can.model_copy(update={"multiturn": True})  # there is no earlier turn to refuse
+            can = replace(can, multiturn=True)  # there is no earlier turn to refuse
         request, notes = admit(
             self._request.replace(tools=tuple(toolbox.declared), server_tools=tuple(toolbox.server_tools)),
             can,

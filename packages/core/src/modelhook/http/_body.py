@@ -1,7 +1,7 @@
 """A request's body. Attachments are encoded piece by piece as they are sent, and never copied whole."""
 
 import base64
-import secrets
+import os
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from .._errors import InputError
 
 _PIECE_BYTES = 3 << 16  # a multiple of 3, so that no piece but the last is padded
-_MARK = secrets.token_hex(16)
+_MARK = os.urandom(16).hex()
 
 
 class Base64:

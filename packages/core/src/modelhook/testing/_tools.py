@@ -6,13 +6,13 @@ from typing import Any
 
 import pytest
 
+from .._binding import as_tool
 from .._capabilities import Capabilities
 from .._events import Event
 from .._generate import agenerate
 from .._model import Request
 from .._parts import ToolCall
 from .._registry import Registry, default_registry
-from .._signature import as_tool
 from .._tools import Tool
 from ._check import check, in_one_line, require
 

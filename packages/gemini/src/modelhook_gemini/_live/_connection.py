@@ -36,10 +36,11 @@ from modelhook import (
     http,
 )
 
-from .._config import Config, GenerationConfig, config_of
+from .._config import Config, config_of
 from .._encode import Wire
 from .._endpoint import base_url, is_loopback
 from .._errors import explained, without_key
+from .._options import GenerationConfig
 from .._sdk import sdk_client
 from ._frames import Reader, Writer
 from ._setup import Scheduling, Setup

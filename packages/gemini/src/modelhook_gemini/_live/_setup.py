@@ -20,8 +20,9 @@ from modelhook import (
 
 from .._body import build_body, built_ins, with_extra
 from .._builtins import given
-from .._config import PREFIX, Config, GenerationConfig
+from .._config import PREFIX, Config
 from .._encode import Encoder, Wire
+from .._options import GenerationConfig
 from ._openapi import openapi
 
 Scheduling = Literal["blocking", "when_idle", "interrupt", "silent"]
