@@ -22,6 +22,7 @@ import modelhook
 from modelhook import http
 from modelhook.http import _httpcore, _pool, _request
 
+SEVEN = b"HTTP/1.1 200 OK\r\ncontent-length: 1\r\n\r\n7"
 AUTHORITY = trustme.CA()
 LOGIN = f"Basic {b64encode('me:pä@ss'.encode()).decode()}"
 
@@ -69,12 +70,40 @@ async def test_a_connection_is_used_again(server):
     assert len(set(ports(server))) == 1
 
 
-async def test_a_reply_that_was_not_read_to_its_end_reaches_no_later_request(server):
-    server.actions.append(lambda handler: handler.chunks([b"7\n", b"8\n"]))
+@pytest.mark.parametrize(("end", "connections"), [(b"0\r\n\r\n", 1), (b"", 2)])
+async def test_a_reply_that_was_not_read_to_its_end_reaches_no_later_request(server, end, connections):
+    head = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
+    server.actions.append(lambda handler: handler.wfile.write(head + b"2\r\n7\n\r\n2\r\n8\n\r\n" + end))
     async with http.request(server.url, {}) as response:
         assert await anext(response.lines()) == 7
     assert await fetch(server.url, {}) == 1
-    assert len(set(ports(server))) == 2
+    assert len(set(ports(server))) == connections
+
+
+@pytest.mark.parametrize("surplus", [b"\n", b"\r\n", SEVEN])
+async def test_bytes_that_follow_a_reply_reach_no_later_request(server, surplus):
+    server.actions.append(lambda handler: handler.wfile.write(SEVEN + surplus))
+    assert [await fetch(server.url, {}) for _ in range(3)] == [7, 1, 1]
+
+
+async def test_connections_that_open_together_share_a_look_up(server, monkeypatch):
+    asked, answer, real = [], threading.Event(), socket.getaddrinfo
+
+    def slow(host, port, flags=0, **options):
+        if not flags:
+            asked.append(host)
+            answer.wait(20)
+        return real(host, port, flags=flags, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", slow)
+    first, *others = [
+        asyncio.create_task(fetch(server.url.replace("127.0.0.1", "localhost"))) for _ in range(9)
+    ]
+    await asyncio.sleep(0.05)
+    first.cancel()
+    answer.set()
+    assert await asyncio.gather(*others) == [1] * 8
+    assert len(asked) == 1
 
 
 @pytest.mark.parametrize("parting", [b"", b"HTTP/1.1 408 Timeout\r\ncontent-length: 0\r\n\r\n"])
@@ -172,6 +201,32 @@ async def test_a_refusal_in_the_middle_of_an_upload_is_read(server):
     with pytest.raises(modelhook.ProviderError, match="413: too large"):
         await asyncio.wait_for(fetch(server.url, [http.Base64(bytes(30_000_000))]), 10)
     done.set()
+
+
+async def test_a_server_that_hangs_up_during_an_upload_leaves_the_log_quiet(server, caplog):
+    class HangingUp(Handler):
+        do_POST = Handler.reset
+
+    server.RequestHandlerClass = HangingUp
+    with pytest.raises(modelhook.NetworkError):
+        await fetch(server.url, [http.Base64(bytes(30_000_000))])
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("library", ["asyncio", "uvloop"])
+@pytest.mark.parametrize("count", [300, 450, 700])
+def test_a_slow_reader_gets_all_that_came_before_the_server_closed(server, library, count):
+    def answer(handler):
+        handler.chunks([b'"%s"\n' % (b"x" * 1000)] * count)
+        handler.close_connection = True
+
+    async def read():
+        async with http.request(server.url, {}) as response:
+            await asyncio.sleep(0.1)
+            return [line async for line in response.lines()]
+
+    server.default = answer
+    assert len(pytest.importorskip(library).run(read())) == count
 
 
 async def test_a_slow_reader_holds_the_server_back(server):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import pickle
+import typing
 
 import pytest
 
@@ -53,12 +54,20 @@ def test_options_hold_the_defaults_of_a_config_type():
         ("Tuned", "module:Class"),
         (f"{__name__}:Absent", "Cannot import"),
         (f"{__name__}:ask", "must extend"),
+        ("modelhook:EmbedConfig", "must extend"),
         (f"{__name__}:WithDefault", "default other than None"),
     ],
 )
 def test_a_wrong_config_type_is_refused(config_type, cause):
     with pytest.raises(modelhook.ModelhookError, match=cause):
         ask(config_type, config={"seed": 1})
+
+
+def test_annotations_that_name_a_config_type_resolve():
+    assert modelhook.GenerationConfig in typing.get_args(typing.get_type_hints(modelhook.Options)["config"])
+    assert type[modelhook.EmbedConfig] in typing.get_args(
+        typing.get_type_hints(modelhook.Embedder)["config_type"]
+    )
 
 
 def test_only_the_capabilities_that_were_set_override():

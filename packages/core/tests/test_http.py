@@ -47,6 +47,7 @@ async def test_attachments_and_large_bodies_arrive_whole(size, own_client):
     [
         ({"url": "localhost:1"}, modelhook.ConfigError, "base URL"),
         ({"headers": {"key": "secret\r\nother: 1"}}, modelhook.ConfigError, "line break"),
+        ({"url": "https://a..localhost"}, modelhook.ConfigError, "base URL"),
         ({"headers": {"key: secret": "1"}}, modelhook.ConfigError, "header's name"),
         ({"body": {"text": "\ud800"}}, modelhook.InputError, "JSON"),
         ({"client": object()}, modelhook.ConfigError, "httpx"),

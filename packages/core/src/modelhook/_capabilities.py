@@ -42,13 +42,17 @@ class Capabilities:
     """Holds live sessions."""
 
     if not TYPE_CHECKING:
+        __pydantic_config__ = {"extra": "forbid"}
 
         def __init__(self, **declared):
             # Only what is declared is stored, so `vars` tells it from the defaults.
             vars(self).update({name: _checked(name, value) for name, value in declared.items()})
 
     def overridden_by(self, other: Capabilities | None) -> Capabilities:
-        """These capabilities, except for the fields that were set explicitly on `other`."""
+        """These capabilities, except for the fields that were set explicitly on `other`.
+
+        Use it to make a changed copy. `dataclasses.replace` would set every field, and so override a probe.
+        """
         return Capabilities(**vars(self) | vars(other)) if other and vars(other) else self
 
 

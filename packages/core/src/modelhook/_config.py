@@ -1,11 +1,13 @@
 """The options of a call. This imports pydantic, so it is loaded only once a call has some."""
 
 from collections.abc import Mapping
+from functools import cache
+from pkgutil import resolve_name
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ._errors import ConfigError
+from ._errors import ConfigError, PluginError
 from ._names import did_you_mean
 from ._validation import describe
 
@@ -46,6 +48,25 @@ class EmbedConfig(_Options):
 
 
 Options = TypeVar("Options", bound=_Options)
+
+
+def config_class(source: type[Options] | str, base: type[Options]) -> type[Options]:
+    """A config type, which is imported now if it was given by name."""
+    cls: type[Options] = _imported(source, base) if isinstance(source, str) else source
+    return cls
+
+
+@cache
+def _imported(name: str, base: type[_Options]) -> Any:
+    try:
+        cls = resolve_name(name)
+    except Exception as error:
+        raise PluginError(f"Cannot import the config type {name!r}: {error!r}") from error
+    if not (isinstance(cls, type) and issubclass(cls, base)):
+        raise PluginError(f"The config type {name!r} must extend modelhook.{base.__name__}.")
+    if base is GenerationConfig and any(each.default is not None for each in cls.model_fields.values()):
+        raise PluginError(f"{name!r} has a default other than None, so pass config_type the class itself.")
+    return cls
 
 
 def as_config(cls: type[Options], given: _Options | Mapping[str, Any] | None, model: str) -> Options:

@@ -7,11 +7,11 @@ from typing import Any, Never, TypedDict, Unpack
 
 from . import _tracing
 from ._arguments import refuse_arguments
-from ._config import EmbedConfig, as_config
+from ._config import EmbedConfig, as_config, config_class
 from ._deadline import Deadline
 from ._errors import InputError, MalformedReplyError, ModelhookError, PluginError, UnsupportedError
 from ._middleware import Retry
-from ._model import Embedder, EmbedRequest, Model, config_class, intercepted
+from ._model import Embedder, EmbedRequest, Model, intercepted
 from ._registry import Registry, as_model
 from ._sync import run_sync
 
@@ -45,7 +45,7 @@ async def aembed(
     embedder = intercepted(found).embedder
     if embedder is None:
         raise UnsupportedError(f"{found.id} does not embed text.")
-    config_type = config_class(embedder.config_type)
+    config_type = config_class(embedder.config_type, EmbedConfig)
     refuse_arguments(unknown, EmbedOptions.__optional_keys__, config_type.model_fields)
     if isinstance(texts, str) or not isinstance(texts, Iterable):
         raise InputError("embed takes a list of texts. For one text, pass [text].")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
+from typing import Any, TypedDict, Unpack, overload
 
 from typing_extensions import TypeForm
+
+import modelhook
 
 from ._messages import Message, Prompt
 from ._model import Middleware, Model
@@ -15,9 +17,6 @@ from ._run import Run
 from ._stream import AsyncStream, Stream
 from ._sync import run_sync
 from ._toolbox import Approve, ToolLike
-
-if TYPE_CHECKING:
-    from ._config import GenerationConfig
 
 Schema = Mapping[str, Any]
 
@@ -29,7 +28,7 @@ class Options(TypedDict, total=False):
     """The system message."""
     messages: Iterable[Message] | None
     """The conversation before the prompt."""
-    config: GenerationConfig | Mapping[str, Any] | None
+    config: modelhook.GenerationConfig | Mapping[str, Any] | None
     """The model's options."""
     tools: Iterable[ToolLike] | None
     """Functions, tool objects and names."""

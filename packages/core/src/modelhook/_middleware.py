@@ -8,7 +8,9 @@ import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import modelhook
 
 from ._arguments import check_amount, check_count
 from ._errors import (
@@ -23,9 +25,6 @@ from ._errors import (
 from ._events import Adjustment, Event, Usage
 from ._model import Handler, Model, Request
 from ._registry import as_model, default_registry
-
-if TYPE_CHECKING:
-    from ._config import GenerationConfig
 
 Recover = Callable[[ModelhookError], tuple[float, Request, list[Event]]]
 
@@ -113,7 +112,7 @@ class Fallback:
     """
 
     def __init__(
-        self, *models: str | Model | tuple[str | Model, GenerationConfig | Mapping[str, Any]]
+        self, *models: str | Model | tuple[str | Model, modelhook.GenerationConfig | Mapping[str, Any]]
     ) -> None:
         self.models = [each if isinstance(each, tuple) else (each, None) for each in models]
 
@@ -144,7 +143,7 @@ class Fallback:
 
 
 def _for_model(
-    request: Request, name: str | Model, config: GenerationConfig | Mapping[str, Any] | None
+    request: Request, name: str | Model, config: modelhook.GenerationConfig | Mapping[str, Any] | None
 ) -> Request:
     from ._config import GenerationConfig, as_config
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from typing import TYPE_CHECKING, Any, Generic
 
 from typing_extensions import TypeVar
 
+import modelhook
+
 from ._capabilities import Capabilities
-from ._errors import PluginError
 from ._events import Event
 from ._messages import Message
 from ._tools import ServerTool, Tool
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from ._registry import Registry
 
 C = TypeVar("C", bound="GenerationConfig", default="GenerationConfig", covariant=True)
-K = TypeVar("K")
 E = TypeVar("E", bound="EmbedConfig", default="EmbedConfig", covariant=True)
 
 
@@ -47,7 +46,7 @@ class Request(Generic[C]):
 
     @property
     def options(self) -> dict[str, Any]:
-        """The fields of `config` that are not None. With none, it does not make the config."""
+        """The fields of `config` that are not None."""
         if vars(self)["config"] is None and isinstance(self.model.config_source, str):
             return {}
         return {name: value for name, value in vars(self.config).items() if value is not None}
@@ -86,7 +85,7 @@ class Embedder:
     """A model's embedding function, which returns one vector a text for at most `batch_size` texts."""
 
     function: Callable[[EmbedRequest[Any]], Awaitable[Sequence[Sequence[float]]]]
-    config_type: type[EmbedConfig] | str = "modelhook:EmbedConfig"
+    config_type: type[modelhook.EmbedConfig] | str = "modelhook:EmbedConfig"
     batch_size: int = 100
 
 
@@ -116,7 +115,9 @@ class Model:
     @property
     def config_type(self) -> type[GenerationConfig]:
         """The class of its options."""
-        return config_class(self.config_source)
+        from ._config import GenerationConfig, config_class
+
+        return config_class(self.config_source, GenerationConfig)
 
     async def resolve_capabilities(self, registry: Registry | None = None) -> Capabilities:
         """The capabilities in force: the probe's answer, overridden by those that were set explicitly."""
@@ -130,30 +131,6 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.registry._reduce_model(self)
-
-
-def config_class(source: type[K] | str) -> type[K]:
-    """A config type, which is imported now if it was given by name."""
-    return _imported(source) if isinstance(source, str) else source
-
-
-@cache
-def _imported(name: str) -> Any:
-    from pkgutil import resolve_name
-
-    from ._config import EmbedConfig, GenerationConfig
-
-    try:
-        cls = resolve_name(name)
-    except Exception as error:
-        raise PluginError(f"Cannot import the config type {name!r}: {error!r}") from error
-    if not (isinstance(cls, type) and issubclass(cls, GenerationConfig | EmbedConfig)):
-        raise PluginError(f"The config type {name!r} must extend modelhook.GenerationConfig or EmbedConfig.")
-    if issubclass(cls, GenerationConfig) and any(
-        each.default is not None for each in cls.model_fields.values()
-    ):
-        raise PluginError(f"{name!r} has a default other than None, so pass config_type the class itself.")
-    return cls
 
 
 def config_for(model: Model, given: GenerationConfig | Mapping[str, Any] | None) -> Any:

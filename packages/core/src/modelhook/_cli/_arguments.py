@@ -15,7 +15,7 @@ from typing import Any, cast, get_args, get_origin
 from .. import _plugins
 from .._errors import ConfigError, InputError
 from .._generate import Options
-from .._model import Model, config_class
+from .._model import Model
 from .._names import did_you_mean
 from .._parts import Media
 from .._registry import as_model
@@ -44,16 +44,17 @@ def call_options(
     mcp: Sequence[str],
     **as_given: Any,
 ) -> Options:
-    made = {"config": config_of(model.config_source, options), "tools": tools_of(tools, mcp), **as_given}
+    config = config_of(model.config_type, options) if options else {}
+    made = {"config": config, "tools": tools_of(tools, mcp), **as_given}
     return cast(Options, made)
 
 
-def config_of(config_type: type[Any] | str, pairs: Sequence[tuple[str, str]]) -> dict[str, Any]:
+def config_of(config_type: type[Any], pairs: Sequence[tuple[str, str]]) -> dict[str, Any]:
     """A value is JSON or text, whichever its option takes. A list grows when its option is repeated."""
     config: dict[str, Any] = {}
     for key, text in pairs:
         key = key.replace("-", "_")
-        field = config_class(config_type).model_fields.get(key)
+        field = config_type.model_fields.get(key)
         value = _value(text, field.annotation if field else Any)
         earlier = config.get(key)
         config[key] = earlier + value if isinstance(earlier, list) and isinstance(value, list) else value

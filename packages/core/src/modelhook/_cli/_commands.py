@@ -149,11 +149,14 @@ def embed(model: str | None, texts: tuple[str, ...], lines: bool, options: Any, 
     """
     from pydantic_core import to_json
 
+    from .._config import EmbedConfig, config_class
     from .._embed import embed
     from ._arguments import config_of, find_model, piped_text
 
     found = find_model(model)
-    config = config_of(found.embedder.config_type, options) if found.embedder else None
+    config = (
+        config_of(config_class(found.embedder.config_type, EmbedConfig), options) if found.embedder else None
+    )
     if not texts:
         if not (piped := piped_text()):
             raise click.ClickException("There is nothing to embed. Give texts, or pipe some in.")

@@ -3,7 +3,7 @@
 import ssl
 import zlib
 from collections.abc import AsyncGenerator, Iterator, Mapping
-from contextlib import aclosing
+from contextlib import suppress
 from typing import Any
 
 import httpcore2
@@ -15,6 +15,7 @@ from ._route import parse, route_to
 
 CONNECT_SECONDS = 30
 SILENCE_SECONDS = 20 * 60
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _USUAL_HEADERS = {"user-agent": "modelhook", "accept": "*/*", "accept-encoding": "gzip"}
 
 
@@ -34,7 +35,7 @@ class Exchange:
         address = parse(url)
         login = {"authorization": address.login} if address.login else {}
         headers = {"host": address.host, **_USUAL_HEADERS, **login, **headers}
-        if body or method != "GET":
+        if body or method != "GET" or "content-length" in headers:
             headers["content-length"] = str(body.size if body else 0)
         request = httpcore2.Request(
             method,
@@ -55,15 +56,22 @@ class Exchange:
         self.status = self._response.status
         self.headers: Mapping[str, str] = _Headers(self._response.headers)
         stream: Any = self._response.stream
-        self.chunks: AsyncGenerator[bytes, None] = aiter(stream)
-        if self.headers.get("content-encoding", "").lower() == "gzip":
-            self.chunks = _unzipped(self.chunks)
+        self._raw: AsyncGenerator[bytes, None] = aiter(stream)
+        is_packed = self.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+        self.chunks = _unpacked(self._raw) if is_packed else self._raw
 
     async def close(self) -> None:
+        """The connection is kept if the rest of the body has already come, and otherwise closed."""
+        socket = self._connection.socket
+        socket.may_wait = False
         try:
+            with suppress(*self.faults):
+                async for _ in self._raw:
+                    pass
             await self.chunks.aclose()
-            await self._response.aclose()  # closes the connection if the body was not read to its end
+            await self._response.aclose()
         finally:
+            socket.may_wait = True
             self._pool.give_back(self._connection)
 
     def translate(self, fault: Exception, origin: str) -> ModelhookError:
@@ -93,13 +101,12 @@ class _Headers(Mapping[str, str]):
         return len(self._values)
 
 
-async def _unzipped(chunks: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
+async def _unpacked(chunks: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
     """In pieces of 1 MiB at most, so that the limit on a reply's size holds before memory is spent."""
-    member = zlib.decompressobj(31)
-    async with aclosing(chunks):
-        async for rest in chunks:
-            while (piece := member.decompress(rest, 1 << 20)) or rest:
-                yield piece
-                rest = member.unconsumed_tail
-                if member.eof:
-                    rest, member = member.unused_data, zlib.decompressobj(31)
+    member = zlib.decompressobj(_GZIP_OR_ZLIB)
+    async for rest in chunks:
+        while (piece := member.decompress(rest, 1 << 20)) or rest:
+            yield piece
+            rest = member.unconsumed_tail
+            if member.eof:
+                rest, member = member.unused_data, zlib.decompressobj(_GZIP_OR_ZLIB)

@@ -50,7 +50,10 @@ def parse(url: str, what: str = "The provider's base URL") -> Address:
             import idna
 
             name = idna.encode(name, uts46=True).decode()
-        if parts.scheme in ("http", "https") and name and name.isprintable() and parts.port != 0:
+        is_name = name.isprintable() and all(
+            0 < len(label) < 64 for label in name.removesuffix(".").split(".")
+        )
+        if parts.scheme in ("http", "https") and is_name and parts.port != 0:
             host = (f"[{name}]" if ":" in name else name) + (f":{parts.port}" if parts.port else "")
             target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
             target = quote(target, safe="%/?:@!$&'()*+,;=")

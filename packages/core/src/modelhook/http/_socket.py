@@ -1,12 +1,13 @@
 """An asyncio socket in the shape that httpcore asks for. Its own, on anyio, doubles the cost of a stream."""
 
 import asyncio
-import socket
 import ssl
 from typing import Any, Self, cast
 
 import aiohappyeyeballs
 import httpcore2
+
+from ._dns import look_up
 
 _BUFFER_BYTES = 1 << 17
 _REFUSALS = (b"HTTP/1.1 3", b"HTTP/1.1 4", b"HTTP/1.1 5")
@@ -16,9 +17,10 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkBackend, httpcore2.AsyncNet
     """One connection. httpcore opens it, and then writes and reads in turn."""
 
     def __init__(self, tls: ssl.SSLContext | None) -> None:
-        self._tls = tls
+        self.may_wait = True
+        self._tls = tls  # in place of the context that httpcore passes
         self._loop = asyncio.get_running_loop()
-        self._transport = asyncio.Transport()
+        self._tcp = self._transport = asyncio.Transport()  # TLS replaces the second
         self._unsent = b""  # held back, so that a small request leaves in one packet
         self._received = bytearray()
         self._waiter: asyncio.Future[None] | None = None
@@ -42,7 +44,7 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkBackend, httpcore2.AsyncNet
     ) -> Self:
         try:
             async with asyncio.timeout(timeout):
-                addresses = await _look_up(host.encode(), port)
+                addresses = await look_up(host, port)
                 opened = await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=0.25)
                 await self._loop.create_connection(lambda: self, sock=opened)
         except OSError as error:
@@ -68,13 +70,13 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkBackend, httpcore2.AsyncNet
 
     async def write(self, buffer: bytes, timeout: float | None = None) -> None:
         self._unsent += buffer
-        if len(self._unsent) >= _BUFFER_BYTES:
-            self._flush()
-            while self._is_open and not self._received.startswith(_REFUSALS):
-                if not self._is_full:
-                    return
-                await self._wait(timeout)
-            raise httpcore2.WriteError  # httpcore goes on to read the server's reason
+        while len(self._unsent) >= _BUFFER_BYTES:
+            await (self._wait(timeout) if self._is_full and self._is_open else asyncio.sleep(0))
+            if not self._is_open or self._received.startswith(_REFUSALS):
+                self._unsent = b""
+                raise httpcore2.WriteError  # httpcore goes on to read the server's reason
+            if not self._is_full:
+                self._flush()
 
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         self._flush()
@@ -82,10 +84,13 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkBackend, httpcore2.AsyncNet
             await self._wait(timeout)
         if self._fault and not self._received:
             raise self._fault
-        data = bytes(self._received[:max_bytes])
-        del self._received[:max_bytes]
+        # The last byte goes by itself, so that anything sent after a reply leaves a trace here. Hidden in
+        # httpcore's buffer, it would pass for the next reply.
+        size = min(max_bytes, len(self._received) - 1 or 1)
+        data = bytes(self._received[:size])
+        del self._received[:size]
         if self.is_quiet:
-            self._transport.resume_reading()
+            self._tcp.resume_reading()
         return data
 
     async def aclose(self) -> None:
@@ -97,7 +102,8 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkBackend, httpcore2.AsyncNet
         self._unsent = b""
 
     async def _wait(self, timeout: float | None) -> None:
-        assert timeout
+        if not (timeout and self.may_wait):
+            raise httpcore2.TimeoutException
         self._waiter = self._loop.create_future()
         timer = self._loop.call_later(timeout, self._wake, httpcore2.TimeoutException)
         try:
@@ -106,17 +112,22 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkBackend, httpcore2.AsyncNet
             timer.cancel()
 
     def _wake(self, error: type[Exception] | None = None) -> None:
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_exception(error) if error else self._waiter.set_result(None)
+        if not self._waiter or self._waiter.done():
+            return
+        if error:
+            self._waiter.set_exception(error)
+        else:
+            self._waiter.set_result(None)
 
     # Called by asyncio.
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport, self._is_open = cast(asyncio.Transport, transport), True
+        self._tcp = self._transport = cast(asyncio.Transport, transport)
+        self._is_open = True
 
     def data_received(self, data: bytes) -> None:
         if len(self._received) > _BUFFER_BYTES:
-            self._transport.pause_reading()
+            self._tcp.pause_reading()  # uvloop's TLS layer drops what it holds if it is paused at the end
         self._received += data
         self._wake()
 
@@ -135,10 +146,3 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkBackend, httpcore2.AsyncNet
     def resume_writing(self) -> None:
         self._is_full = False
         self._wake()
-
-
-async def _look_up(host: bytes, port: int) -> list[Any]:
-    try:  # an IP address needs no thread
-        return socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
-    except socket.gaierror:
-        return await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)

@@ -64,6 +64,7 @@ class ModelConformance:
         given = self.model if isinstance(self.model, str | Model) else request.getfixturevalue("model")
         with in_one_line():
             self._model = as_model(given, None)
+            assert self._model.config_type  # imports and checks one that was given by name
             self._can = asyncio.run(self._model.resolve_capabilities())
 
     @check(f"Export {', '.join(_EXPORTS)} from the module that the entry point names.")
