@@ -287,7 +287,7 @@ async def test_a_url_and_headers_are_sent_as_http_wants_them(server):
     assert (sent.headers["authorization"], sent.headers["x-padded"]) == (LOGIN, "a")
 
 
-def as_proxy(proxy, target):
+def as_proxy(proxy, target, first=b""):
     """Makes a server open tunnels, which all lead to `target`."""
 
     class Tunnelling(Handler):
@@ -297,7 +297,7 @@ def as_proxy(proxy, target):
             if self.headers["proxy-authorization"] != LOGIN:
                 return self.answer(407, b"")
             with socket.create_connection(target.server_address) as far, suppress(OSError):
-                self.start(200, {})
+                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n" + first)
                 other = {far: self.connection, self.connection: far}
                 while data := (near := select.select(other, [], [])[0][0]).recv(1 << 16):
                     other[near].sendall(data)
@@ -322,6 +322,15 @@ async def test_a_tunnel_checks_the_name_on_the_certificate(monkeypatch):
         monkeypatch.setenv("https_proxy", as_proxy(proxy, target).url.replace("://", "://me:pä%40ss@"))
         with pytest.raises(modelhook.NetworkError, match="No secure connection"):
             await fetch("https://third.localhost/x", {})
+    assert not target.requests
+
+
+def test_what_comes_before_the_handshake_is_never_taken_for_a_secure_reply(monkeypatch):
+    with serving("http") as proxy, serving("https") as target:
+        url = as_proxy(proxy, target, first=SEVEN).url
+        monkeypatch.setenv("https_proxy", url.replace("://", "://me:pä%40ss@"))
+        with pytest.raises(modelhook.NetworkError, match="before the TLS handshake"):
+            asyncio.run(fetch("https://other.localhost/x", {}))
     assert not target.requests
 
 

@@ -55,6 +55,8 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkBackend, httpcore2.AsyncNet
         self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
     ) -> Self:
         assert self._tls
+        if not self.is_quiet:  # what came in the clear must not pass for a secure reply
+            raise httpcore2.ConnectError("it answered or hung up before the TLS handshake")
         try:
             secured = await self._loop.start_tls(
                 self._transport,
