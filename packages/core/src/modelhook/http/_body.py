@@ -9,7 +9,8 @@ from pydantic_core import to_json
 
 from .._errors import InputError
 
-_PIECE_BYTES = 3 << 16  # a multiple of 3, so that no piece but the last is padded
+# A multiple of 3, so that no piece but the last is padded. Larger pieces make malloc map fresh pages.
+_PIECE_BYTES = 3 << 14
 _MARK = os.urandom(16).hex()
 
 

@@ -9,7 +9,7 @@ import httpcore2
 
 from ._dns import look_up
 
-_BUFFER_BYTES = 1 << 17
+_BUFFER_BYTES = 1 << 16
 _REFUSALS = (b"HTTP/1.1 3", b"HTTP/1.1 4", b"HTTP/1.1 5")
 
 
