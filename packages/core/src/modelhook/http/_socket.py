@@ -1,4 +1,4 @@
-"""An asyncio socket in the shape that httpcore asks for. Its own, on anyio, doubles the cost of a stream."""
+"""An asyncio socket in the shape that httpcore asks for. Its own, on anyio, costs more for each packet."""
 
 import asyncio
 import ssl
