@@ -51,7 +51,9 @@ def bind(tool: Tool, context: ToolContext) -> Callable[[], Any]:
             problem := schema_checker(tool.parameters, f"the tool {tool.name}")(arguments)
         ):
             raise _Invalid(problem)
-        return (_bind_typed if tool.typed else _bind_keywords)(tool.function, context)
+        if tool.typed:
+            return _signature(tool.function).bind(tool.function, context)
+        return _bind_keywords(tool.function, context)
     except (_Invalid, ValidationError) as error:
         problem = describe(error) if isinstance(error, ValidationError) else str(error)
         raise ToolError(f"Invalid arguments for {tool.name}: {problem}") from None
@@ -70,10 +72,6 @@ def _bind_keywords(function: Callable[..., Any], context: ToolContext) -> Callab
     except TypeError as error:
         raise _Invalid(error) from None
     return functools.partial(function, **keywords)
-
-
-def _bind_typed(function: Callable[..., Any], context: ToolContext) -> Callable[[], Any]:
-    return _signature(function).bind(function, context)
 
 
 def _signature(function: Callable[..., Any]) -> Signature:

@@ -23,7 +23,7 @@ from ._errors import (
     UnsupportedError,
 )
 from ._events import Adjustment, Event, Usage
-from ._model import Handler, Model, Request
+from ._model import Handler, Model, Request, config_for
 from ._registry import as_model, default_registry
 
 Recover = Callable[[ModelhookError], tuple[float, Request, list[Event]]]
@@ -145,23 +145,19 @@ class Fallback:
 def _for_model(
     request: Request, name: str | Model, config: modelhook.GenerationConfig | Mapping[str, Any] | None
 ) -> Request:
-    from ._config import GenerationConfig, as_config
-
     model = as_model(name, request.registry)
     if config is None and model.config_type is request.model.config_type:
         config = request.config
     elif config is None:
         config = request.config.model_dump(exclude_unset=True, exclude_none=True)
-        if own := config.keys() - GenerationConfig.model_fields.keys():
+        if own := config.keys() - modelhook.GenerationConfig.model_fields.keys():
             raise ConfigError(
                 f"The option {min(own)} belongs to {request.model.id}. Give the fallback its own config: "
                 f"Fallback(({model.id!r}, {{...}}))."
             )
     # A call's own registry stands in for the shared one, so that a tenant never spends the shared key.
     registry = request.registry if model.registry is default_registry else model.registry
-    return request.replace(
-        model=model, config=as_config(model.config_type, config, model.id), registry=registry
-    )
+    return request.replace(model=model, config=config_for(model, config), registry=registry)
 
 
 _booking = threading.Lock()

@@ -93,9 +93,9 @@ def _tool_span(call: ToolCall, results: Mapping[str, ToolResult]) -> Iterator[No
 
 async def trace_model(request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
     """The innermost middleware: one span for each attempt."""
-    about = _about(request.model)
+    about, options = _about(request.model), request.options
     for option, name in _OPTIONS.items():
-        if (value := request.options.get(option)) is not None:
+        if (value := options.get(option)) is not None:
             about[f"gen_ai.request.{name}"] = value
     if request.output_schema is not None:
         about["gen_ai.output.type"] = "json"

@@ -4,13 +4,13 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping
-from dataclasses import replace
 from typing import Any, Never, Self
 
 from .. import _history
 from .._admit import admit
 from .._arguments import check_count
-from .._config import GenerationConfig, as_config
+from .._capabilities import Capabilities
+from .._config import GenerationConfig
 from .._deadline import Deadline
 from .._errors import (
     ApprovalRequired,
@@ -25,7 +25,7 @@ from .._events import Adjustment, Usage
 from .._generate import Options
 from .._messages import Message, Prompt
 from .._middleware import Retry
-from .._model import Model, Request
+from .._model import Model, Request, config_for
 from .._parts import Media, Text, ToolResult
 from .._registry import Registry, as_model
 from .._toolbox import Approve, ToolLike
@@ -84,7 +84,7 @@ class LiveSession:
             model.id, history, approve, context, run_tools, max_turns, self._tasks.spawn
         )
         self._note(notes)
-        options = as_config(model.config_type, config, model.id)
+        options = config_for(model, config)
         self._request = Request(model, tuple(history), options, registry or model.registry, stream=True)
         self._tools = tools
         self._deadline = Deadline(timeout)
@@ -120,7 +120,7 @@ class LiveSession:
         toolbox = dialogue.calls.toolbox
         await self._deadline.enforce(toolbox.add(self._tools or (), model, registry), "Listing the tools")
         if all(message.role == "system" for message in self._request.messages):
-            can = replace(can, multiturn=True)  # there is no earlier turn to refuse
+            can = can.overridden_by(Capabilities(multiturn=True))  # there is no earlier turn to refuse
         request, notes = admit(
             self._request.replace(tools=tuple(toolbox.declared), server_tools=tuple(toolbox.server_tools)),
             can,
