@@ -83,8 +83,8 @@ def test_a_stream_that_is_still_open_at_exit_ends_quietly(server):
 @pytest.mark.parametrize("server", ["ollama"], indirect=True)
 def test_ctrl_c_that_makes_asyncio_lose_a_wake_up_still_ends_the_stream(server):
     code = """
-        import signal, modelhook._sync
-        modelhook._sync._CLEAN_UP_SECONDS = 0.05
+        import signal, modelhook._base.sync
+        modelhook._base.sync._CLEAN_UP_SECONDS = 0.05
 
         class Lost(asyncio.Future):
             def add_done_callback(self, callback, context=None):

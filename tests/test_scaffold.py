@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from modelhook._scaffold import new
+from modelhook_cli._scaffold import new
 
 ROOT = Path(__file__).parent.parent.resolve()
 CORE = ROOT / "packages" / "core"
@@ -128,7 +128,9 @@ def installed_from(monkeypatch, **sources):
         source = sources.get(name.removeprefix("modelhook-"))
         return [Distribution(json.dumps(source))] if source else []
 
-    monkeypatch.setattr("modelhook._scaffold._project.metadata", SimpleNamespace(distributions=distributions))
+    monkeypatch.setattr(
+        "modelhook_cli._scaffold._project.metadata", SimpleNamespace(distributions=distributions)
+    )
 
 
 def test_a_git_install_of_the_workspace_leads_to_its_commit(monkeypatch, tmp_path):
@@ -145,7 +147,5 @@ def test_an_unknown_source_asks_for_one(monkeypatch):
 
 
 def test_importing_the_command_loads_no_more_of_the_package():
-    code = "import sys, modelhook._scaffold; print(sorted(m for m in sys.modules if 'modelhook.' in m))"
-    assert (
-        subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "['modelhook._scaffold']"
-    )
+    code = "import sys, modelhook_cli._scaffold; print(sorted(m for m in sys.modules if 'modelhook.' in m))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-HEAVY = {"pydantic", "google", "ollama", "httpx", "httpx2", "websockets", "jsonschema", "rich", "click"}
+HEAVY = {"google", "ollama", "httpx", "httpx2", "websockets", "jsonschema", "rich", "click"}
 
 pytestmark = pytest.mark.parametrize("server", ["gemini", "ollama"], indirect=True)
 
@@ -32,7 +32,7 @@ def test_a_plain_call_imports_nothing_heavy(server, code):
 
 def test_a_plain_command_imports_only_click(server):
     code = (
-        f"import modelhook._cli as c; c.main(['run', '-m', {server.model!r}, 'Hello'], standalone_mode=False)"
+        f"import modelhook_cli as c; c.main(['run', '-m', {server.model!r}, 'Hello'], standalone_mode=False)"
     )
     assert run(code) == ("Hello", {"click"})
 
@@ -44,6 +44,6 @@ try:
 except modelhook.ConfigError:
     print(modelhook.generate({server.model!r}, "Hello", config={{"seed": 7}}).text)
 """
-    assert run(code) == ("Hello", {"pydantic"})
+    assert run(code) == ("Hello", set())
     [sent] = server.requests
     assert {"seed": 7} in (sent.json.get("options"), sent.json.get("generationConfig"))

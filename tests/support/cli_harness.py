@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 import modelhook
-from modelhook._cli import main
+from modelhook_cli import main
 
 COMMAND = [sys.executable, "-m", "modelhook"]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="Needs signals or a pseudo-terminal.")

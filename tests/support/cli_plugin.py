@@ -7,14 +7,13 @@ from pathlib import Path
 import click
 
 import modelhook
-from modelhook import _api
 
 CAN = modelhook.Capabilities(multiturn=True, system_role=True, tools=True, output_schema=True)
 
 
 async def play(request):
     """The first prompt is a list of turns, each a list of events, errors, and seconds to wait."""
-    turns = eval(next(each.text for each in request.messages if each.role == "user"), dict(vars(_api)))
+    turns = eval(next(each.text for each in request.messages if each.role == "user"), dict(vars(modelhook)))
     for step in turns[sum(each.role == "model" for each in request.messages)]:
         if isinstance(step, Exception):
             raise step

@@ -217,7 +217,7 @@ def test_vectors_out_of_order_fail():
 
 def test_a_package_without_the_five_names_fails(monkeypatch):
     entries = {"acme": [EntryPoint("acme", "json", "modelhook")]}
-    monkeypatch.setattr("modelhook._plugins.installed", lambda group: entries)
+    monkeypatch.setattr("modelhook._models.plugins.installed", lambda group: entries)
     assert "lacks init, Config" in outcome("test_exports", define()).msg
 
 

@@ -31,43 +31,30 @@ def ask(config_type, **options):
     return seen[0]
 
 
-@pytest.mark.parametrize("config_type", [Tuned, f"{__name__}:Tuned"])
 @pytest.mark.parametrize("given", [None, {}, {"loud": False, "seed": 0}, Tuned(seed=1)])
-def test_a_config_type_works_the_same_by_name(config_type, given):
-    request, expected = ask(config_type, config=given), Tuned(**dict(given or {}))
+def test_options_arrive_as_the_config_type(given):
+    request, expected = ask(Tuned, config=given), Tuned(**dict(given or {}))
     for each in request, request.replace(stream=True), dataclasses.replace(request, stream=True):
         assert (each.config, each.options) == (expected, expected.model_dump(exclude_none=True))
     assert request.model.config_type is Tuned
     assert request.replace(config=Tuned(top_k=3)).options == {"top_k": 3}
     with pytest.raises(modelhook.ConfigError, match="Unknown option 'lod'"):
-        ask(config_type, config={"lod": True})
+        ask(Tuned, config={"lod": True})
 
 
 def test_options_hold_the_defaults_of_a_config_type():
     assert ask(WithDefault).options == {"repeat": 2}
 
 
-@pytest.mark.parametrize(
-    ("config_type", "cause"),
-    [
-        (dict, "must extend"),
-        ("Tuned", "module:Class"),
-        (f"{__name__}:Absent", "Cannot import"),
-        (f"{__name__}:ask", "must extend"),
-        ("modelhook:EmbedConfig", "must extend"),
-        (f"{__name__}:WithDefault", "default other than None"),
-    ],
-)
-def test_a_wrong_config_type_is_refused(config_type, cause):
-    with pytest.raises(modelhook.ModelhookError, match=cause):
+@pytest.mark.parametrize("config_type", [dict, f"{__name__}:Tuned", modelhook.EmbedConfig])
+def test_a_wrong_config_type_is_refused(config_type):
+    with pytest.raises(modelhook.ConfigError, match="must be a class that extends"):
         ask(config_type, config={"seed": 1})
 
 
 def test_annotations_that_name_a_config_type_resolve():
     assert modelhook.GenerationConfig in typing.get_args(typing.get_type_hints(modelhook.Options)["config"])
-    assert type[modelhook.EmbedConfig] in typing.get_args(
-        typing.get_type_hints(modelhook.Embedder)["config_type"]
-    )
+    assert typing.get_type_hints(modelhook.Embedder)["config_type"] == type[modelhook.EmbedConfig]
 
 
 def test_only_the_capabilities_that_were_set_override():

@@ -26,7 +26,10 @@ from modelhook import (
     ToolResult,
     Usage,
 )
-from modelhook._live import _audio, _inbox, _link, _turn
+from modelhook._api.live import audio as _audio
+from modelhook._api.live import inbox as _inbox
+from modelhook._api.live import link as _link
+from modelhook._api.live import turn as _turn
 
 PNG = Media("image/png", b"\x89PNG")
 SPEECH = Media("audio/pcm;rate=24000", bytes(4800))

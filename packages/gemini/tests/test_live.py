@@ -251,7 +251,7 @@ async def test_a_dead_connection_is_noticed_and_resumed(gemini_live, monkeypatch
 
 async def test_a_reader_that_stands_still_keeps_its_connection_and_its_audio(gemini_live, monkeypatch):
     monkeypatch.setattr("modelhook_gemini._live._connection.PING_SECONDS", 0.25)
-    monkeypatch.setattr("modelhook._live._inbox.MOST_BYTES", 1)
+    monkeypatch.setattr("modelhook._api.live.inbox.MOST_BYTES", 1)
     gemini_live.play([*[audio(bytes(10_000))] * 200, DONE])
     async with live() as session:
         await asyncio.sleep(0.7)

@@ -1,30 +1,167 @@
 """One call for any generative model, with tools."""
 
-from importlib import import_module as _import_module
-from typing import TYPE_CHECKING
+from importlib import import_module
+from types import ModuleType
 
-if TYPE_CHECKING:
-    from ._api import *  # noqa: F403
-    from ._batch import *  # noqa: F403
-    from ._chat import *  # noqa: F403
-    from ._computer import *  # noqa: F403
-    from ._config import *  # noqa: F403
-    from ._embed import *  # noqa: F403
-    from ._live import *  # noqa: F403
-    from ._storage import *  # noqa: F403
-else:
-    # Names load on first use, so that `modelhook --help` and pytest's start-up pay for none of them.
-    _EXPORTERS = ("._api", "._chat", "._config", "._storage", "._embed", "._batch", "._live", "._computer")
+from . import hookspecs, schema
+from ._api.batch import AsyncBatch, Batch, BatchResult, abatch, batch
+from ._api.chat import Chat
+from ._api.embed import aembed, embed
+from ._api.generate import Options, agenerate, astream, generate, stream
+from ._api.live.inbox import LiveChunk
+from ._api.live.session import LiveSession, live
+from ._api.stream import AsyncStream, Stream
+from ._base.errors import (
+    ApprovalRequired,
+    AuthError,
+    BlockedError,
+    ConfigError,
+    ContextLengthError,
+    DeadlineError,
+    IncompleteReplyError,
+    InputError,
+    MalformedReplyError,
+    ModelhookError,
+    NetworkError,
+    NotFoundError,
+    OutputError,
+    PluginError,
+    ProviderError,
+    RateLimitError,
+    ReplyError,
+    ToolError,
+    ToolFailed,
+    TurnLimitError,
+    UnknownNameError,
+    UnsupportedError,
+)
+from ._base.sync import run_sync
+from ._content.events import Adjustment, Event, Finish, Usage
+from ._content.messages import Message
+from ._content.parts import (
+    Citation,
+    Media,
+    Opaque,
+    Part,
+    ProviderData,
+    ServerToolCall,
+    ServerToolResult,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
+from ._content.storage import dump_messages, load_messages
+from ._engine.middleware import Fallback, RateLimit, Retry
+from ._engine.reply import Chunk, Reply
+from ._models.capabilities import Capabilities
+from ._models.config import EmbedConfig, GenerationConfig
+from ._models.live import LiveConnection, LiveSignal
+from ._models.model import Embedder, EmbedRequest, Handler, Model, Request, intercept
+from ._models.registry import Registry, default_registry, define_model, lookup_model
+from ._tools.binding import as_tool
+from ._tools.computer import Computer, Screenshot, WebComputer
+from ._tools.kinds import ServerTool, Tool, ToolContext, ToolOutput, Toolset, tool
+from .hookspecs import hookimpl
 
-    def __getattr__(name):
-        if name == "__all__":
-            return [name for each in _EXPORTERS for name in _import_module(each, __name__).__all__]
-        if name in ("adapters", "hookspecs", "http", "schema", "testing"):
-            return _import_module(f".{name}", __name__)
-        for each in () if name.startswith("_") else _EXPORTERS:
-            if name in (module := _import_module(each, __name__)).__all__:
-                return globals().setdefault(name, getattr(module, name))
+__all__ = [
+    "Adjustment",
+    "ApprovalRequired",
+    "AsyncBatch",
+    "AsyncStream",
+    "AuthError",
+    "Batch",
+    "BatchResult",
+    "BlockedError",
+    "Capabilities",
+    "Chat",
+    "Chunk",
+    "Citation",
+    "Computer",
+    "ConfigError",
+    "ContextLengthError",
+    "DeadlineError",
+    "EmbedConfig",
+    "EmbedRequest",
+    "Embedder",
+    "Event",
+    "Fallback",
+    "Finish",
+    "GenerationConfig",
+    "Handler",
+    "IncompleteReplyError",
+    "InputError",
+    "LiveChunk",
+    "LiveConnection",
+    "LiveSession",
+    "LiveSignal",
+    "MalformedReplyError",
+    "Media",
+    "Message",
+    "Model",
+    "ModelhookError",
+    "NetworkError",
+    "NotFoundError",
+    "Opaque",
+    "Options",
+    "OutputError",
+    "Part",
+    "PluginError",
+    "ProviderData",
+    "ProviderError",
+    "RateLimit",
+    "RateLimitError",
+    "Registry",
+    "Reply",
+    "ReplyError",
+    "Request",
+    "Retry",
+    "Screenshot",
+    "ServerTool",
+    "ServerToolCall",
+    "ServerToolResult",
+    "Stream",
+    "Text",
+    "Thinking",
+    "Tool",
+    "ToolCall",
+    "ToolContext",
+    "ToolError",
+    "ToolFailed",
+    "ToolOutput",
+    "ToolResult",
+    "Toolset",
+    "TurnLimitError",
+    "UnknownNameError",
+    "UnsupportedError",
+    "Usage",
+    "WebComputer",
+    "abatch",
+    "aembed",
+    "agenerate",
+    "as_tool",
+    "astream",
+    "batch",
+    "default_registry",
+    "define_model",
+    "dump_messages",
+    "embed",
+    "generate",
+    "hookimpl",
+    "hookspecs",
+    "intercept",
+    "live",
+    "load_messages",
+    "lookup_model",
+    "run_sync",
+    "schema",
+    "stream",
+    "tool",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """What only plugins need loads on first use."""
+    if name not in ("adapters", "http", "testing"):
         raise AttributeError(f"module 'modelhook' has no attribute {name!r}")
-
-    def __dir__():
-        return __getattr__("__all__")
+    return import_module(f".{name}", __name__)

@@ -14,8 +14,8 @@ import pluggy
 if TYPE_CHECKING:
     import click
 
-    from ._model import Model
-    from ._registry import Registry
+    from ._models.model import Model
+    from ._models.registry import Registry
 
 hookspec = pluggy.HookspecMarker("modelhook")
 hookimpl = pluggy.HookimplMarker("modelhook")

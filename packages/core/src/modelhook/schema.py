@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic_core import from_json, to_json
 
-from ._errors import ConfigError
+from ._base.errors import ConfigError
 
 __all__ = ["cached", "transform"]
 

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import modelhook
 from modelhook import Capabilities, ConfigError, Embedder, Model, Registry, Request
 
 from ._config import PREFIX, Config
 from ._generate import generate
+from ._options import GenerationConfig
 from ._traits import traits_of
-
-if TYPE_CHECKING:
-    from ._options import GenerationConfig
 
 
 def init(config: Config, *, registry: Registry | None = None) -> None:
@@ -42,7 +40,7 @@ def define_model(
         name,
         None if can.embed and not can.multiturn else generate,
         capabilities=can,
-        config_type="modelhook_gemini:GenerationConfig",
+        config_type=GenerationConfig,
         embedder=embedder,
         live=_connect if can.live else None,
         registry=registry,

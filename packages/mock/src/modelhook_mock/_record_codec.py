@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import fields
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -61,24 +61,29 @@ def dump_event(event: Event) -> Any:
         return event
     for name, cls in _CLASSES.items():
         if type(event) is cls:
-            return {name: plain(asdict(event))}
+            given = {
+                each.name: getattr(event, each.name)
+                for each in fields(cls)
+                if getattr(event, each.name) is not each.default
+            }
+            return {name: plain(given)}
     return {"part": _dump_messages(Message.model(event))[0]["parts"][0]}  # type: ignore[arg-type]
 
 
 def load_event(saved: Any) -> Event:
     if isinstance(saved, str):
         return saved
-    [(name, fields)] = saved.items()
+    [(name, values)] = saved.items()
     if name != "part":
-        event: Event = _CLASSES[name](**fields)
+        event: Event = _CLASSES[name](**values)
         return event
-    text = json.dumps({**_ENVELOPE, "messages": [{"role": "model", "parts": [fields]}]})
+    text = json.dumps({**_ENVELOPE, "messages": [{"role": "model", "parts": [values]}]})
     return modelhook.load_messages(text)[0].parts[0]
 
 
 def _dump_messages(*messages: Message) -> list[Json]:
     saved: list[Json] = json.loads(modelhook.dump_messages(messages))["messages"]
-    return saved
+    return [{key: each[key] for key in ("role", "parts", "citations") if key in each} for each in saved]
 
 
 def dump_error(error: Exception) -> Json:

@@ -1,27 +1,18 @@
 """Ollama models for modelhook."""
 
 from collections.abc import Awaitable
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 import modelhook
 
 from ._config import Config
+from ._options import EmbedConfig, GenerationConfig
 from ._provider import define_model, init, model, served_models
 from ._pull import Progress, apull, pull
 from ._search import WebSearch
 
 if TYPE_CHECKING:
     import click
-
-    from ._options import EmbedConfig, GenerationConfig
-else:
-
-    def __getattr__(name):
-        if name not in ("EmbedConfig", "GenerationConfig"):
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module("._options", __name__), name)
-
 
 __all__ = [
     "Config",

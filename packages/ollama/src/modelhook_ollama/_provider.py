@@ -15,6 +15,7 @@ from . import _server
 from ._chat import chat
 from ._config import Config
 from ._embed import embed
+from ._options import EmbedConfig, GenerationConfig
 from ._schemas import Schema, grammar
 
 if TYPE_CHECKING:
@@ -40,9 +41,9 @@ def define_model(
         name,
         _generate,
         capabilities=capabilities,
-        config_type="modelhook_ollama:GenerationConfig",
+        config_type=GenerationConfig,
         probe=_probe,
-        embedder=modelhook.Embedder(embed, "modelhook_ollama:EmbedConfig", batch_size=256),
+        embedder=modelhook.Embedder(embed, EmbedConfig, batch_size=256),
         registry=registry,
     )
 

@@ -3,7 +3,7 @@
 Declare the capability too: `define_model(..., with_system_role(generate), capabilities=...)`.
 """
 
-from .._call import events_of
+from .._engine.attempt import events_of
 from ._prompted import with_output_schema, with_system_role
 from ._thinking import ThinkingSplitter
 from ._tool_calling import with_tool_calling

@@ -5,10 +5,10 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
 
-from .._call import events_of
-from .._events import Adjustment, Event
-from .._messages import Message
-from .._model import Generate, Handler, Request
+from .._content.events import Adjustment, Event
+from .._content.messages import Message
+from .._engine.attempt import events_of
+from .._models.model import Generate, Handler, Request
 
 
 def with_system_role(generate: Generate) -> Handler:

@@ -1,6 +1,6 @@
 """Takes out of the answer the reasoning that the server left in it."""
 
-from .._parts import Thinking
+from .._content.parts import Thinking
 
 _OPEN, _CLOSE = "<think>", "</think>"
 

@@ -4,12 +4,12 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from functools import partial
 
-from .._call import events_of
-from .._errors import MalformedReplyError, ReplyError
-from .._events import Adjustment, Event, Finish, Usage
-from .._messages import Message
-from .._model import Generate, Handler, Request
-from .._parts import Media, Text, Thinking, ToolCall
+from .._base.errors import MalformedReplyError, ReplyError
+from .._content.events import Adjustment, Event, Finish, Usage
+from .._content.messages import Message
+from .._content.parts import Media, Text, Thinking, ToolCall
+from .._engine.attempt import events_of
+from .._models.model import Generate, Handler, Request
 from ._tool_prompt import call_schema, with_tools_described, without_nulls
 from ._watch import Verdict, Watch
 from ._written import read_calls

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._messages import Message
-from .._parts import Part, Text, ToolCall
-from .._tools import Tool
+from .._content.messages import Message
+from .._content.parts import Part, Text, ToolCall
+from .._tools.kinds import Tool
 from ..schema import transform
 
 _HOW_TO_CALL = (

@@ -3,8 +3,8 @@
 import re
 from typing import Literal
 
-from .._model import Request
-from .._parts import ToolCall
+from .._content.parts import ToolCall
+from .._models.model import Request
 from ._written import ARGUMENT_KEYS, IDLE_KEYS, NAME_KEYS, TAGS, WRAPPER_KEYS, XML_CALLS, read_calls
 
 Verdict = Literal["answer", "calls", "broken", "doubtful"]

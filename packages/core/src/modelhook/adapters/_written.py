@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from .._parts import ToolCall
-from .._tools import Tool
+from .._content.parts import ToolCall
+from .._tools.kinds import Tool
 
 TAGS = ("<tool_call>", "<tool_calls>", "<function_call>", "<|tool_call|>", "<|python_tag|>", "[TOOL_CALLS]")
 XML_CALLS = ("<function=", "<function name=")

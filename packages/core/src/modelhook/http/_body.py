@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from .._errors import InputError
+from .._base.errors import InputError
 
 # A multiple of 3, so that no piece but the last is padded. Larger pieces make malloc map fresh pages.
 _PIECE_BYTES = 3 << 14

@@ -8,7 +8,7 @@ from typing import Any
 
 import httpcore2
 
-from .._errors import DeadlineError, ModelhookError, NetworkError
+from .._base.errors import DeadlineError, ModelhookError, NetworkError
 from . import _pool
 from ._body import Body
 from ._route import parse, route_to

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
-from .._errors import ConfigError, DeadlineError, ModelhookError, NetworkError
-from .._sync import iterate_in_thread
+from .._base.errors import ConfigError, DeadlineError, ModelhookError, NetworkError
+from .._base.sync import iterate_in_thread
 from ._body import Body
 
 

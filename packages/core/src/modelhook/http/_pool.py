@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import httpcore2
 
-from .._sync import is_driven
+from .._base.sync import is_driven
 from ._route import Route, parse
 from ._socket import Socket
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from .._errors import (
+from .._base.errors import (
     ConfigError,
     IncompleteReplyError,
     MalformedReplyError,

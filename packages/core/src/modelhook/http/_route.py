@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 import httpcore2
 
-from .._errors import ConfigError
+from .._base.errors import ConfigError
 
 _PROXY_VARIABLES = [
     case(f"{each}_proxy") for each in ("http", "https", "all", "no") for case in (str, str.upper)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
-from .._errors import AuthError, NotFoundError, ProviderError, RateLimitError
+from .._base.errors import AuthError, NotFoundError, ProviderError, RateLimitError
 
 _BY_STATUS = {401: AuthError, 403: AuthError, 404: NotFoundError, 429: RateLimitError}
 _PASSING = {408, 429, 500, 502, 503, 504, 520, 522, 524, 529}

@@ -7,7 +7,7 @@ from typing import ParamSpec
 
 import pytest
 
-from .._errors import ModelhookError, PluginError
+from .._base.errors import ModelhookError, PluginError
 
 P = ParamSpec("P")
 

@@ -9,10 +9,9 @@ from typing import Any
 
 import pytest
 
-from .. import _plugins
-from .._capabilities import accepts
-from .._embed import embed
-from .._errors import (
+from .._api.embed import embed
+from .._api.generate import agenerate, astream, generate, stream
+from .._base.errors import (
     AuthError,
     ConfigError,
     ModelhookError,
@@ -22,14 +21,15 @@ from .._errors import (
     ReplyError,
     UnsupportedError,
 )
-from .._generate import agenerate, astream, generate, stream
-from .._messages import Message
-from .._middleware import Retry
-from .._model import Model
-from .._parts import ToolCall
-from .._registry import as_model
-from .._reply import Reply
-from .._storage import dump_messages, load_messages
+from .._content.messages import Message
+from .._content.parts import ToolCall
+from .._content.storage import dump_messages, load_messages
+from .._engine.middleware import Retry
+from .._engine.reply import Reply
+from .._models import plugins as _plugins
+from .._models.capabilities import accepts
+from .._models.model import Model
+from .._models.registry import as_model
 from . import _samples
 from ._check import Fault, check, in_one_line, require
 from ._server import Failure, failing_server, halved_streams
@@ -64,7 +64,6 @@ class ModelConformance:
         given = self.model if isinstance(self.model, str | Model) else request.getfixturevalue("model")
         with in_one_line():
             self._model = as_model(given, None)
-            assert self._model.config_type  # imports and checks one that was given by name
             self._can = asyncio.run(self._model.resolve_capabilities())
 
     @check(f"Export {', '.join(_EXPORTS)} from the module that the entry point names.")

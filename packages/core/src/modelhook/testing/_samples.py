@@ -6,8 +6,8 @@ import wave
 import zlib
 from typing import Any
 
-from .._parts import Media
-from .._tools import Tool
+from .._content.parts import Media
+from .._tools.kinds import Tool
 
 NESTED_ANSWER = '{"city": {"name": "Paris"}}'
 

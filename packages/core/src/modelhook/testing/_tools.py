@@ -6,14 +6,14 @@ from typing import Any
 
 import pytest
 
-from .._binding import as_tool
-from .._capabilities import Capabilities
-from .._events import Event
-from .._generate import agenerate
-from .._model import Request
-from .._parts import ToolCall
-from .._registry import Registry, default_registry
-from .._tools import Tool
+from .._api.generate import agenerate
+from .._content.events import Event
+from .._content.parts import ToolCall
+from .._models.capabilities import Capabilities
+from .._models.model import Request
+from .._models.registry import Registry, default_registry
+from .._tools.binding import as_tool
+from .._tools.kinds import Tool
 from ._check import check, in_one_line, require
 
 

@@ -1,0 +1,214 @@
+"""`modelhook plugins`, `models` and `tools`. One plugin's failure hides nothing of the others."""
+
+import asyncio
+import inspect
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from importlib.metadata import EntryPoint
+from typing import Any
+
+import click
+
+from modelhook._base.deadline import Deadline
+from modelhook._base.errors import ModelhookError
+from modelhook._base.sync import run_sync
+from modelhook._models import plugins as _plugins
+from modelhook._models.capabilities import Capabilities
+from modelhook._models.model import Model
+from modelhook._models.registry import AnyTool
+from modelhook._models.registry import default_registry as registry
+from modelhook._tools.binding import as_tool
+from modelhook._tools.kinds import ServerTool, Tool, Toolset
+
+from ._arguments import TOOLSETS, tools_of
+from ._errors import explained
+from ._text import as_json, note, one_line, tool_prints_aside
+
+_PROBES_AT_ONCE = 8
+_COMPLETION_SECONDS = 1
+
+
+def _prefixes() -> list[str]:
+    return sorted(_plugins.installed(_plugins.PLUGINS))
+
+
+def _print(rows: list[dict[str, Any]], json: bool, cells: Iterable[Sequence[str]]) -> None:
+    if json:
+        return click.echo(as_json(rows, indent=2))
+    table = [[one_line(cell) for cell in row] for row in cells]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def plugin_commands(prefix: str) -> click.Group | None:
+    if prefix not in _prefixes():
+        return None
+    group = click.Group(prefix, help=f"The commands of the plugin {prefix}.")
+    registry.call_hook(prefix, "register_commands", group=group)
+    return group
+
+
+def show_plugins(json: bool) -> None:
+    with tool_prints_aside():
+        rows = [
+            _plugin(group, name, entries)
+            for group in (_plugins.PLUGINS, _plugins.PORTABLE_TOOLS, TOOLSETS)
+            for name, entries in sorted(_plugins.installed(group).items())
+        ]
+    _print(
+        rows,
+        json,
+        (
+            [
+                row["name"],
+                f"{row['package']} {row['version']}",
+                f"BROKEN: {row['error']}" if row["error"] else "; ".join(row["offers"]) or "nothing",
+            ]
+            for row in rows
+        ),
+    )
+
+
+def _plugin(group: str, name: str, entries: list[EntryPoint]) -> dict[str, Any]:
+    dist = entries[0].dist
+    row = {"name": name, "group": group, "package": dist and dist.name, "version": dist and dist.version}
+    try:
+        if group == _plugins.PLUGINS:
+            offers = _offers(name, entries)
+        elif group == TOOLSETS:
+            _plugins.load(entries)
+            offers = ["the tools of a server"]
+        else:
+            registry.lookup_tool(name)
+            offers = ["a tool for any model"]
+    except ModelhookError as error:
+        return row | {"offers": [], "error": explained(error)}
+    return row | {"offers": offers, "error": None}
+
+
+def _offers(prefix: str, entries: list[EntryPoint]) -> list[str]:
+    commands = plugin_commands(prefix)
+    own = f"{prefix}/"
+    named = {
+        "models": [model.name for model in registry.models() if model.provider == prefix],
+        "tools": [name.removeprefix(own) for name in registry.tools() if name.startswith(own)],
+        "commands": list(commands.commands) if commands else [],
+    }
+    offers = [
+        f"{len(names)} {kind}" if kind == "models" and len(names) > 3 else f"{kind}: {', '.join(names)}"
+        for kind, names in named.items()
+        if names
+    ]
+    on_demand = _plugins.hooks_of(prefix, _plugins.load(entries)).resolve_model.get_hookimpls()
+    return ["models by name", *offers] if on_demand else offers
+
+
+def show_models(provider: str | None, timeout: float, json: bool) -> None:
+    async def ask_all() -> list[tuple[list[dict[str, Any]], ModelhookError | None]]:
+        return await asyncio.gather(*(_models(prefix, timeout) for prefix in prefixes))
+
+    prefixes = [provider.removesuffix("/")] if provider else _prefixes()
+    with tool_prints_aside():
+        for prefix in prefixes:  # importing one plugin must not use up the time of another
+            with suppress(ModelhookError):
+                plugin_commands(prefix)
+        answers = run_sync(ask_all())
+    rows = [row for found, _ in answers for row in found]
+    _print(rows, json, ([row["id"], _abilities(row["capabilities"])] for row in rows))
+    for prefix, (_, error) in zip(prefixes, answers, strict=True):
+        if error is not None:
+            if provider:
+                raise error
+            note(f"{prefix}: {explained(error)}", fg="yellow")
+
+
+async def _models(prefix: str, timeout: float) -> tuple[list[dict[str, Any]], ModelhookError | None]:
+    """The models that are known, and the first thing that went wrong."""
+    errors: list[ModelhookError] = []
+    found: dict[Model, Capabilities | None] = {}
+    probing = asyncio.Semaphore(_PROBES_AT_ONCE)
+
+    async def probe(model: Model) -> None:
+        try:
+            async with probing:
+                found[model] = await model.resolve_capabilities()
+        except Exception as error:
+            errors.append(ModelhookError(explained(error)))
+
+    async def ask() -> None:
+        found.update(dict.fromkeys(await registry.list_models(prefix)))
+        await asyncio.gather(*map(probe, list(found)))
+
+    try:
+        await Deadline(timeout).enforce(ask(), f"Listing the models of {prefix}")
+    except Exception as error:
+        errors.append(ModelhookError(explained(error)))
+    for model in registry.models():
+        if model.provider == prefix:
+            found.setdefault(model, None if model.probe else model.capabilities)
+    rows = [
+        {"id": model.id, "label": model.label, "capabilities": can and asdict(can)}
+        for model, can in found.items()
+    ]
+    return rows, errors[0] if errors else None
+
+
+def _abilities(capabilities: dict[str, Any] | None) -> str:
+    if capabilities is None:
+        return "(unknown)"
+    return " ".join(name for name, value in capabilities.items() if value) or "(one text prompt)"
+
+
+def model_names(incomplete: str) -> list[str]:
+    """For shell completion. A plugin is loaded only once no other prefix fits."""
+    fitting = [each for each in _prefixes() if f"{each}/".startswith(incomplete[: len(each) + 1])]
+    if len(fitting) != 1:
+        return [f"{each}/" for each in fitting]
+    with suppress(Exception):
+        run_sync(Deadline(_COMPLETION_SECONDS).enforce(registry.list_models(fitting[0]), "Listing"))
+    return [one_line(model.id) for model in registry.models() if model.id.startswith(incomplete)]
+
+
+def show_tools(tools: Sequence[str], mcp: Sequence[str], json: bool) -> None:
+    rows: list[dict[str, Any]] = []
+    with tool_prints_aside():
+        for given in tools_of(tools, mcp):
+            found = registry.lookup_tool(given) if isinstance(given, str) else as_tool(given)
+            listed = run_sync(found.list_tools()) if isinstance(found, Toolset) else [found]
+            rows += [_tool(each.name, each) for each in listed]
+        if not tools and not mcp:
+            rows = [_tool(name, tool) for name, tool in _installed_tools().items()]
+    _print(rows, json, ([row["name"], row["works_with"], _summary(row)] for row in rows))
+
+
+def _installed_tools() -> dict[str, AnyTool]:
+    portable = {}
+    for name in sorted(_plugins.installed(_plugins.PORTABLE_TOOLS)):
+        try:
+            portable[name] = registry.lookup_tool(name)
+        except ModelhookError as error:
+            note(explained(error), fg="yellow")
+    for prefix in _prefixes():
+        try:
+            plugin_commands(prefix)
+        except ModelhookError as error:
+            note(explained(error), fg="yellow")
+    return portable | registry.tools()
+
+
+def _tool(name: str, tool: AnyTool) -> dict[str, Any]:
+    plain = tool if isinstance(tool, Tool) else None
+    return {
+        "name": name,
+        "works_with": f"{tool.provider} models" if isinstance(tool, ServerTool) else "any model",
+        "description": plain.description if plain else inspect.getdoc(tool) or "",
+        "confirm": bool(plain and plain.confirm),
+        "parameters": plain and plain.parameters,
+    }
+
+
+def _summary(row: dict[str, Any]) -> str:
+    first_sentence: str = row["description"].partition("\n\n")[0].partition(". ")[0].rstrip(".")
+    return f"{first_sentence} (needs approval)" if row["confirm"] else first_sentence

@@ -1,0 +1,336 @@
+"""Many prompts, a few at a time."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import inspect
+import sys
+import threading
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, Generic, Self, Unpack
+
+from typing_extensions import TypeForm, TypeVar
+
+from .._base.arguments import check_count, reusable
+from .._base.deadline import Deadline
+from .._base.errors import ConfigError, InputError, ModelhookError
+from .._base.pipe import Pipe
+from .._base.sync import run_blocking, run_in_background
+from .._content.events import Event
+from .._content.messages import Prompt
+from .._content.parts import ToolCall
+from .._engine.middleware import RateLimit
+from .._engine.reply import Reply, T
+from .._engine.run import Run
+from .._models.model import Handler, Model, Request, config_for
+from .._models.registry import as_model
+from .._tools.callables import is_async
+from .generate import Options, Schema
+
+Item = TypeVar("Item", default=Any)
+
+_ROUNDS_AHEAD = 16  # in order, a slow call holds back this many times `concurrency` results at most
+_CLEAN_UP_SECONDS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class BatchResult(Generic[T, Item]):
+    """What became of one input: a `reply`, or else an `error`."""
+
+    index: int
+    """The input's position, from 0."""
+    input: Item
+    reply: Reply[T] | None
+    error: ModelhookError | None
+
+    def unwrap(self) -> Reply[T]:
+        """Returns the reply, or raises the error."""
+        if self.error is not None:
+            raise self.error
+        assert self.reply is not None
+        return self.reply
+
+
+class _OffTheClock(RateLimit):
+    """One call's use of a rate limit. It waits behind other inputs, which is no part of its `timeout`."""
+
+    deadline: Deadline
+
+    def __init__(self, shared: RateLimit) -> None:
+        self._shared = shared
+
+    async def __call__(self, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
+        wait = self._shared._book()
+        self.deadline.extend(wait)
+        await asyncio.sleep(wait)
+        async for event in call_next(request):
+            yield event
+
+    def outermost(self, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
+        return call_next(request.replace(deadline=None))  # it moves, so a retry cannot plan by it
+
+
+class _Batch(Generic[T, Item]):
+    def __init__(
+        self,
+        model: str | Model,
+        inputs: Iterable[Item] | AsyncIterable[Item],
+        prompt: Callable[[Item], Prompt] | None,
+        output: Any,
+        concurrency: int,
+        rate_limit: RateLimit | None,
+        ordered: bool,
+        options: dict[str, Any],
+    ) -> None:
+        check_count("concurrency", concurrency, 1)
+        if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable | AsyncIterable):
+            raise InputError("A batch takes an iterable of prompts. For one prompt, use generate.")
+        if prompt is not None and not callable(prompt):
+            raise ConfigError("prompt= takes a function from an input to its prompt.")
+        options = reusable(options)
+        if rate_limit is not None and not isinstance(rate_limit, RateLimit):
+            raise ConfigError("rate_limit= takes a modelhook.RateLimit(requests, seconds).")
+        if callable(approve := options.get("approve")) and not is_async(approve):
+            options["approve"] = partial(self._approve_in_turn, approve, asyncio.Lock())
+        found = as_model(model, options.get("registry"))
+        options["config"] = config_for(found, options.get("config"))
+        self._middleware = options.pop("middleware", ())
+        self._new_run = partial(Run, found, output=output, **options)
+        self._rate_limit = rate_limit
+        self._run("?")  # a wrong argument is raised here, and not once for each input
+        self._inputs = inputs
+        self._prompt = prompt
+        self._concurrency = concurrency
+        self._ordered = ordered
+        self._pipe = Pipe[BatchResult[T, Item]]()
+        self._room = asyncio.Event()
+        self._early: dict[int, BatchResult[T, Item]] = {}
+        self._delivered = 0
+        self._started = False
+        self._open = False
+
+    def _run(self, prompt: Prompt) -> Run:
+        if self._rate_limit is None:
+            return self._new_run(prompt=prompt, middleware=self._middleware)
+        limit = _OffTheClock(self._rate_limit)
+        run = self._new_run(prompt=prompt, middleware=[limit.outermost, *self._middleware, limit])
+        limit.deadline = run.deadline
+        return run
+
+    def _enter(self) -> None:
+        if self._started:
+            raise InputError("A batch can be read once.")
+        self._started = self._open = True
+
+    async def _call(self, function: Callable[[], Any]) -> Any:
+        """Runs code of the caller's that may block."""
+        return await run_blocking(function)
+
+    async def _approve_in_turn(self, approve: Callable[..., Any], turn: asyncio.Lock, call: ToolCall) -> Any:
+        """It may ask a person, whose answer must not go to another question."""
+        async with turn:
+            answer = await self._call(partial(approve, call))
+        return await answer if inspect.isawaitable(answer) else answer
+
+    def _with_prompt(self, item: Item) -> tuple[Item, Any]:
+        return item, item if self._prompt is None else self._prompt(item)
+
+    async def _each(self) -> AsyncGenerator[tuple[Item, Prompt], None]:
+        if isinstance(self._inputs, AsyncIterable):
+            async for item in self._inputs:
+                yield self._with_prompt(item)
+        else:
+            for item in self._inputs:
+                yield self._with_prompt(item)
+
+    async def _write(self) -> None:
+        failure: Exception | None = None
+        try:
+            async with asyncio.TaskGroup() as calls:
+                try:
+                    await self._feed(calls)
+                except Exception as error:  # the caller's iterable or function: calls under way still count
+                    failure = error
+        except ExceptionGroup as group:
+            failure = group.exceptions[0]
+        if failure is not None:
+            raise failure
+
+    async def _feed(self, calls: asyncio.TaskGroup) -> None:
+        most_ahead = self._concurrency * _ROUNDS_AHEAD
+        index = 0
+        async with aclosing(self._each()) as inputs:
+            async for item, prompt in inputs:
+                calls.create_task(self._answer(index, item, prompt))
+                index += 1
+                while (
+                    index - self._delivered - len(self._early) >= self._concurrency
+                    or len(self._early) >= most_ahead
+                ):
+                    self._room.clear()
+                    await self._room.wait()
+                if len(self._pipe.items) >= self._concurrency:
+                    await self._pipe.drained()
+
+    async def _answer(self, index: int, item: Item, prompt: Prompt) -> None:
+        try:
+            result: BatchResult[T, Item] = BatchResult(index, item, await self._run(prompt).finish(), None)
+        except ModelhookError as error:
+            result = BatchResult(index, item, None, error)
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            lost = ModelhookError("The call was cancelled from within, by a tool or by the model's plugin.")
+            result = BatchResult(index, item, None, lost)
+        self._early[index if self._ordered else self._delivered] = result
+        while self._delivered in self._early:
+            self._pipe.put(self._early.pop(self._delivered))
+            self._delivered += 1
+        self._room.set()
+
+
+class AsyncBatch(_Batch[T, Item]):
+    """Results for `async for`. Leaving `async with` cancels the calls under way."""
+
+    async def __aenter__(self) -> Self:
+        self._enter()
+        self._pipe.start(self._write())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._open = False
+        await self._pipe.close()
+
+    async def __aiter__(self) -> AsyncIterator[BatchResult[T, Item]]:
+        if not self._open:
+            async with self:
+                async for result in self:
+                    yield result
+        items = self._pipe.items
+        while self._open and (items or await self._pipe.fill()):
+            yield items.popleft()
+
+
+class Batch(_Batch[T, Item]):
+    """Results for `for`. Leaving `with` cancels the calls under way.
+
+    The calls run on a thread of their own, so that none stands still while a tool or the loop's body works.
+    """
+
+    def __enter__(self) -> Self:
+        self._enter()
+        self._results = deque[BatchResult[T, Item]]()
+        self._jobs = SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]()
+        self._cancel = Future[Callable[[], object]]()
+        self._outcome = Future[None]()
+        self._outcome.add_done_callback(lambda _: self._jobs.put(None))
+        serve = partial(contextvars.copy_context().run, run_in_background, self._serve())
+        self._thread = threading.Thread(target=_settle, args=(serve, self._outcome), daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open = False
+        with suppress(RuntimeError):  # the loop has closed
+            self._cancel.result()()
+        if not sys.is_finalizing() and threading.current_thread() is not self._thread:  # as a collector may
+            self._thread.join(_CLEAN_UP_SECONDS)
+
+    def __iter__(self) -> Iterator[BatchResult[T, Item]]:
+        if not self._open:
+            with self:
+                yield from self
+        while self._open:
+            if self._results:
+                yield self._results.popleft()
+            elif job := self._jobs.get():
+                _settle(*job, catching=Exception)
+            else:
+                self._jobs.put(None)  # for whoever reads on
+                return self._outcome.result()
+
+    async def _serve(self) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        self._cancel.set_result(partial(task.get_loop().call_soon_threadsafe, task.cancel))
+        self._pipe.start(self._write())
+        items = self._pipe.items
+        try:
+            while await self._pipe.fill():
+                self._results.extend(items)
+                items.clear()
+                await self._call(lambda: None)  # the reader comes to this once it has taken them
+        finally:
+            await self._pipe.close()
+
+    async def _call(self, function: Callable[[], Any]) -> Any:
+        """On the reader's thread, since it may use a database cursor or the keyboard."""
+        self._jobs.put((function, future := Future[Any]()))
+        return await asyncio.wrap_future(future)
+
+    def _each(self) -> AsyncGenerator[tuple[Item, Prompt], None]:
+        plain = self._prompt is None and type(self._inputs) in (list, tuple)
+        return super()._each() if plain else self._each_from_reader()
+
+    async def _each_from_reader(self) -> AsyncGenerator[tuple[Item, Prompt], None]:
+        def read(inputs: Any) -> Iterator[tuple[Item, Prompt]]:
+            for item in inputs:  # with `map`, a StopIteration from `prompt` would pass for the end
+                yield self._with_prompt(item)
+
+        pairs = read(self._inputs)
+        while pair := await self._call(partial(next, pairs, None)):
+            yield pair
+
+
+def _settle(
+    job: Callable[[], Any], future: Future[Any], catching: type[BaseException] = BaseException
+) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(job())
+        except catching as error:
+            future.set_exception(error)
+
+
+def batch(
+    model: str | Model,
+    inputs: Iterable[Item],
+    *,
+    prompt: Callable[[Item], Prompt] | None = None,
+    output: TypeForm[T] | Schema | None = None,
+    concurrency: int = 8,
+    rate_limit: RateLimit | None = None,
+    ordered: bool = True,
+    **options: Unpack[Options],
+) -> Batch[T, Item]:
+    """`generate` for each input, at most `concurrency` at a time. Inputs are read as they are needed.
+
+    An input is a prompt, or whatever `prompt` makes one from. Results come in the order of the inputs or,
+    with `ordered=False`, as they finish. `timeout` and the other options apply to each call.
+    Plain `def` tools run on worker threads.
+    """
+    if not isinstance(inputs, Iterable) and isinstance(inputs, AsyncIterable):
+        raise InputError("For an async iterable, use abatch.")
+    return Batch(model, inputs, prompt, output, concurrency, rate_limit, ordered, dict(options))
+
+
+def abatch(
+    model: str | Model,
+    inputs: Iterable[Item] | AsyncIterable[Item],
+    *,
+    prompt: Callable[[Item], Prompt] | None = None,
+    output: TypeForm[T] | Schema | None = None,
+    concurrency: int = 8,
+    rate_limit: RateLimit | None = None,
+    ordered: bool = True,
+    **options: Unpack[Options],
+) -> AsyncBatch[T, Item]:
+    """`batch` for async code. The inputs may be an async iterable."""
+    return AsyncBatch(model, inputs, prompt, output, concurrency, rate_limit, ordered, dict(options))

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, checks of arguments, the sync bridge and deadlines."""

@@ -1,0 +1,48 @@
+"""The `timeout` of a call."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from .arguments import check_amount
+from .errors import DeadlineError
+
+T = TypeVar("T")
+
+
+class Deadline:
+    def __init__(self, timeout: float | None) -> None:
+        if timeout is not None:
+            check_amount("timeout", timeout)
+        self._timeout = timeout
+        self._timer: asyncio.Timeout | None = None
+        self.at: float | None = None
+        """On the clock of `time.monotonic`, once the work has started."""
+
+    async def enforce(self, work: Coroutine[Any, Any, T], subject: str) -> T:
+        if self._timeout is None:
+            return await work
+        self.at = time.monotonic() + self._timeout
+        try:
+            async with asyncio.timeout(self._timeout) as timer:
+                self._timer = timer
+                return await work
+        except TimeoutError:
+            if not timer.expired():
+                raise
+            raise self._error(subject) from None
+
+    def extend(self, seconds: float) -> None:
+        """Gives work that is under way this much longer."""
+        if self._timer is not None and self.at is not None and not self._timer.expired():
+            self.at += seconds
+            self._timer.reschedule((self._timer.when() or 0) + seconds)
+
+    def check(self, subject: str) -> None:
+        """Ends work that has blocked the loop, or swallowed its cancellation."""
+        if self.at is not None and time.monotonic() >= self.at:
+            raise self._error(subject)
+
+    def _error(self, subject: str) -> DeadlineError:
+        return DeadlineError(f"{subject} did not finish within the timeout of {self._timeout:g} s.")

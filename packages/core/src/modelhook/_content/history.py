@@ -1,0 +1,189 @@
+"""Checks a conversation, and pairs each tool call with its result."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import groupby, takewhile
+
+from .._base.errors import InputError
+from .events import Adjustment
+from .messages import Message, Prompt
+from .parts import (
+    Citation,
+    Media,
+    Opaque,
+    ServerToolCall,
+    ServerToolResult,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
+
+_PARTS_BY_ROLE: dict[str, set[type]] = {
+    "system": {Text},
+    "user": {Text, Media, Opaque},
+    "model": {Text, Thinking, Media, ToolCall, ServerToolCall, ServerToolResult, Opaque},
+    "tool": {ToolResult},
+}
+_Renamed = dict[tuple[str, str], deque[str]]  # the new ids, by a call's name and old id
+ASK_FOR_JSON = Message.user("Give that answer as JSON.")
+_NEW_SYSTEM = Adjustment("system_replaced", "system= took the place of the conversation's system message.")
+
+
+def conversation(
+    system: str | None, given: Iterable[Message] | None, prompt: Prompt | None, notes: list[Adjustment]
+) -> list[Message]:
+    """The arguments of a call as one checked conversation."""
+    messages = checked([*listed(given), *([] if prompt is None else [Message.user(prompt)])])
+    if system:
+        first = Message.system(system)
+        if messages and messages[0].role == "system" and messages.pop(0) != first:
+            notes.append(_NEW_SYSTEM)
+        messages.insert(0, first)
+    return messages
+
+
+def listed(given: Iterable[Message] | None) -> list[Message]:
+    if isinstance(given, str) or not isinstance(given, Iterable | None):
+        raise InputError(f"A conversation is a list of Message objects, not {type(given).__name__}.")
+    return [] if given is None else list(given)
+
+
+def is_prompt(message: Message) -> bool:
+    """Whether an exchange starts here."""
+    return message.role == "user" and message != ASK_FOR_JSON
+
+
+def check_answerable(history: Sequence[Message]) -> None:
+    last = history[-1] if history else None
+    if last is None or last.role == "system" or (last.role == "model" and not last.tool_calls):
+        raise InputError("There is nothing to answer. Give a prompt.")
+    if all(type(part) is Text and not part.text for part in last.parts):
+        raise InputError("The prompt is empty.")
+
+
+def checked(messages: Sequence[Message]) -> list[Message]:
+    """The conversation with each turn's results in one message, in call order.
+
+    Only the last model turn may have calls without results.
+    """
+    calling = False
+    for number, message in enumerate(messages, 1):
+        if not isinstance(message, Message):
+            raise InputError(f"messages= holds Message objects, not {type(message).__name__}.")
+        allowed = _PARTS_BY_ROLE.get(message.role)
+        if allowed is None:
+            raise InputError(f"{message.role!r} is not a role. Use system, user, model or tool.")
+        if not message.parts:
+            raise InputError(f"Message {number} ({message.role}) is empty.")
+        for part in message.parts:
+            if type(part) not in allowed:
+                raise InputError(f"A {message.role} message cannot hold {type(part).__name__}.")
+            if type(part) is ToolCall or type(part) is ToolResult:
+                calling = True
+    return _paired(messages) if calling else list(messages)
+
+
+def _paired(messages: Sequence[Message]) -> list[Message]:
+    history: list[Message] = []
+    ids: set[str] = set()
+    renamed: _Renamed = {}
+    for answering, group in groupby(messages, lambda message: message.role == "tool"):
+        if answering:
+            answer = _joined(list(group))
+            add_results(history, _renaming_results(answer, renamed) if renamed else answer)
+            continue
+        for message in group:
+            if calls := open_calls(history):
+                raise InputError(
+                    f"The call to {calls[0].name} has no result. Answer it with "
+                    "Message.tool(call.result(...)), or resume with no new prompt to have it run."
+                )
+            given = [call.id for call in message.tool_calls]
+            renamed = {}
+            if given and (not all(given) or len(set(given)) < len(given)):
+                ids = ids or call_ids(messages)
+                message, renamed = _renaming_calls(message, ids)
+            history.append(message)
+    return history
+
+
+def _joined(answers: Sequence[Message]) -> Message:
+    if len(answers) == 1:
+        return answers[0]
+    parts = tuple(part for each in answers for part in each.parts)
+    return Message("tool", parts, tuple(citation for each in answers for citation in each.citations))
+
+
+def call_ids(messages: Iterable[Message]) -> set[str]:
+    return {part.id for message in messages for part in message.parts if type(part) is ToolCall}
+
+
+def with_own_id(call: ToolCall, taken: set[str]) -> ToolCall:
+    """Gives a call an id that no other has, so that neither a result nor an approval can pass to another."""
+    number = len(taken)
+    while not call.id or call.id in taken:  # numbered, not random, so that a rerun sends the same bytes
+        call = replace(call, id=f"call_{(number := number + 1)}")
+    taken.add(call.id)
+    return call
+
+
+def _renaming_calls(message: Message, taken: set[str]) -> tuple[Message, _Renamed]:
+    """For a turn written by hand, whose calls have no ids or share one. Its results then match in order."""
+    renamed: _Renamed = defaultdict(deque)
+    parts = list(message.parts)
+    for index, part in enumerate(parts):
+        if isinstance(part, ToolCall):
+            parts[index] = call = with_own_id(part, taken)
+            renamed[part.name, part.id].append(call.id)
+    return replace(message, parts=tuple(parts)), renamed
+
+
+def _renaming_results(message: Message, renamed: _Renamed) -> Message:
+    results = [
+        replace(result, id=ids.popleft()) if (ids := renamed.get((result.name, result.id))) else result
+        for result in message.tool_results
+    ]
+    return replace(message, parts=tuple(results))
+
+
+def open_calls(history: Sequence[Message]) -> list[ToolCall]:
+    """The last model turn's calls that have no result."""
+    if not history or history[-1].role != "tool":
+        return history[-1].tool_calls if history else []
+    answered = {result.id for result in history[-1].tool_results}
+    return [call for call in history[-2].tool_calls if call.id not in answered]
+
+
+def add_results(history: list[Message], message: Message) -> None:
+    """Merges a tool message into the answer to the last model turn."""
+    waiting = {call.id: call for call in open_calls(history)}
+    for result in message.tool_results:
+        call = waiting.pop(result.id, None)
+        if call is None or call.name != result.name:
+            raise InputError(f"The result of {result.name} (id {result.id!r}) answers no open tool call.")
+    if history[-1].role == "tool":
+        message = _joined([history.pop(), message])
+    if len(message.parts) > 1:
+        order = {call.id: index for index, call in enumerate(history[-1].tool_calls)}
+        message = replace(message, parts=tuple(sorted(message.tool_results, key=lambda each: order[each.id])))
+    history.append(message)
+
+
+def last_exchanges(history: list[Message], count: int) -> list[Message]:
+    """Cuts only before a prompt, so that no call is parted from its result."""
+    starts = [index for index, message in enumerate(history) if is_prompt(message)] + [len(history)]
+    cut = starts[-count - 1] if len(starts) > count + 1 else 0
+    return [message for message in history[:cut] if message.role == "system"] + history[cut:]
+
+
+def citations(history: Sequence[Message], last: Message) -> list[Citation]:
+    """The last model turn's citations, then the other sources found since the prompt, without spans."""
+    exchange = list(takewhile(lambda message: not is_prompt(message), reversed(history)))
+    earlier = [each for message in reversed(exchange) if message is not last for each in message.citations]
+    if not earlier:
+        return list(last.citations)
+    cited = {replace(each, start=None, end=None) for each in last.citations}
+    sources = dict.fromkeys(replace(each, start=None, end=None) for each in earlier)
+    return [*last.citations, *(source for source in sources if source not in cited)]

@@ -1,0 +1,1 @@
+"""The loop of model turns and tool runs."""

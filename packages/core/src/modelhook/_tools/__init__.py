@@ -1,0 +1,1 @@
+"""What a function looks like to a model."""
