@@ -173,8 +173,11 @@ def is_driven(loop: asyncio.AbstractEventLoop) -> bool:
     return loop in _drivers
 
 
-async def run_blocking(function: Callable[[], T]) -> T:
-    """Runs blocking code on the sync caller's thread or, for an async caller, on a worker thread."""
+async def run_blocking(function: Callable[[], T], *, on_thread: bool = False) -> T:
+    """Runs blocking code on the sync caller's thread or, for an async caller, on a worker thread.
+
+    `on_thread` always takes a worker, so that the wait can be given up while the code still runs.
+    """
     loop = asyncio.get_running_loop()
     context = contextvars.copy_context()
 
@@ -185,7 +188,7 @@ async def run_blocking(function: Callable[[], T]) -> T:
             raise RuntimeError("StopIteration was raised") from error
 
     driver = _drivers.get(loop)
-    if driver is None or not driver.takes_jobs:
+    if on_thread or driver is None or not driver.takes_jobs:
         return await loop.run_in_executor(_threads, job)
     future: asyncio.Future[T] = loop.create_future()
     driver.jobs.append((job, future))
