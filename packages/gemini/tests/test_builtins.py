@@ -20,7 +20,7 @@ from modelhook_gemini import (
     define_model,
     search_suggestions,
 )
-from modelhook_gemini._citations import citations
+from modelhook_gemini._wire.citations import citations
 
 MODEL, OLD = "gemini/gemini-4-hydrogen", "gemini/gemini-2.5-flash"
 PAGE = {"web": {"uri": "https://a.example", "title": "A"}}

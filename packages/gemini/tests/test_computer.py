@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import modelhook
 from modelhook import Media, Screenshot, ToolError
 from modelhook_gemini import ComputerUse, GoogleSearch, safety_explanation
-from modelhook_gemini._computer_keys import chord
+from modelhook_gemini._computer.keys import chord
 
 MODEL = "gemini/gemini-3.8-flash"
 OLD_MODEL = "gemini/gemini-2.5-computer-use-preview-10-2025"
@@ -135,7 +135,7 @@ def test_the_cases_cover_both_action_sets():
 def test_an_action_runs_and_is_answered_with_the_url_and_a_screenshot(
     gemini, web, monkeypatch, name, arguments, moves
 ):
-    monkeypatch.setattr("modelhook_gemini._computer_actions.sleep", recorded("sleep").__get__(web))
+    monkeypatch.setattr("modelhook_gemini._computer.actions.sleep", recorded("sleep").__get__(web))
     gemini.queue(action(name, **arguments), "Done.")
     run(ComputerUse(web, search_url=HOME), model=OLD_MODEL if name in OLD_ACTIONS.split() else MODEL)
     [result] = results(gemini)

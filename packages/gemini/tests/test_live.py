@@ -240,17 +240,17 @@ async def test_a_dead_connection_is_noticed_and_resumed(gemini_live, monkeypatch
         peer.socket.transport.pause_reading()
         while len(gemini_live.peers) < 2:
             await asyncio.sleep(0.01)
-        monkeypatch.setattr("modelhook_gemini._live._connection.PING_SECONDS", 15)
+        monkeypatch.setattr("modelhook_gemini._live.connection.PING_SECONDS", 15)
         peer.socket.transport.abort()
 
-    monkeypatch.setattr("modelhook_gemini._live._connection.PING_SECONDS", 0.1)
+    monkeypatch.setattr("modelhook_gemini._live.connection.PING_SECONDS", 0.1)
     gemini_live.play([handle("h"), hang])
     async with live() as session:
         assert (await anext(aiter(session))).resumed
 
 
 async def test_a_reader_that_stands_still_keeps_its_connection_and_its_audio(gemini_live, monkeypatch):
-    monkeypatch.setattr("modelhook_gemini._live._connection.PING_SECONDS", 0.25)
+    monkeypatch.setattr("modelhook_gemini._live.connection.PING_SECONDS", 0.25)
     monkeypatch.setattr("modelhook._api.live.inbox.MOST_BYTES", 1)
     gemini_live.play([*[audio(bytes(10_000))] * 200, DONE])
     async with live() as session:

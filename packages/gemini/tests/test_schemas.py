@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
 import modelhook
-from modelhook_gemini._schema import translate
+from modelhook_gemini._wire.schema import translate
 
 MODEL = "gemini/gemini-4-hydrogen"
 

@@ -12,8 +12,8 @@ import click
 
 from modelhook import Registry
 
-from ._records import Upload
-from ._stores import Stores
+from ._storage.records import Upload
+from ._storage.stores import Stores
 
 
 def add_commands(group: click.Group, registry: Registry) -> None:

@@ -1,4 +1,4 @@
-"""The options of a call. This imports pydantic, so it is loaded only once a call has some."""
+"""The options of a call."""
 
 from typing import Annotated, Any, Literal
 

@@ -7,8 +7,10 @@ from typing import Any
 import modelhook
 from modelhook import Capabilities, ConfigError, Embedder, Model, Registry, Request
 
+from ._calls.embed import EmbedConfig, embed
+from ._calls.generate import generate
+from ._client.sdk import attempt, sdk_client
 from ._config import PREFIX, Config
-from ._generate import generate
 from ._options import GenerationConfig
 from ._traits import traits_of
 
@@ -32,8 +34,6 @@ def define_model(
     can = traits_of(name).capabilities.overridden_by(capabilities)
     embedder = None
     if can.embed:
-        from ._embed import EmbedConfig, embed
-
         embedder = Embedder(embed, EmbedConfig)
     return modelhook.define_model(
         PREFIX,
@@ -48,14 +48,12 @@ def define_model(
 
 
 def _connect(request: Request[GenerationConfig], handle: str | None) -> Any:
-    from ._live._connection import connected
+    from ._live.connection import connected
 
     return connected(request, handle)
 
 
 async def served_models(registry: Registry) -> list[str]:
-    from ._sdk import attempt, sdk_client
-
     async with sdk_client(registry) as client:
 
         async def every_page() -> list[str]:

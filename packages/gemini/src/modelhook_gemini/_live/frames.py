@@ -21,11 +21,11 @@ from modelhook import (
     UnsupportedError,
 )
 
-from .._activity import Activity
-from .._citations import citations, merged_grounding
-from .._decode import usage_of
-from .._encode import Encoder, Wire, bytes_of
-from ._setup import Setup
+from .._wire.activity import Activity
+from .._wire.citations import citations, merged_grounding
+from .._wire.decode import usage_of
+from .._wire.encode import Encoder, Wire, bytes_of
+from .setup import Setup
 
 _AUDIO_BYTES_A_FRAME = 128 * 1024
 _MADE_UP = "unnamed-"

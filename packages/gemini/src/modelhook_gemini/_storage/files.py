@@ -11,9 +11,9 @@ from typing import Any
 
 from modelhook import DeadlineError, InputError, Media, ProviderError, Registry
 
-from ._config import config_of
-from ._local import LocalFile, as_path, inspect_file
-from ._sdk import attempt, blocking, developer_client, polls
+from .._client.sdk import attempt, blocking, developer_client, polls
+from .._config import config_of
+from .local import LocalFile, as_path, inspect_file
 
 MAX_FILE_BYTES = 2 * 1024**3
 _KEPT_SECONDS = 47 * 3600  # Google keeps a file for 48 hours

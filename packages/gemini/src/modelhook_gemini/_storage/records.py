@@ -8,7 +8,7 @@ from typing import Any
 
 from modelhook import ConfigError, ProviderError
 
-from ._citations import CHECKSUM_KEY, read_metadata
+from .._wire.citations import CHECKSUM_KEY, read_metadata
 
 Metadata = Mapping[str, str | float | Sequence[str]]
 MAX_METADATA_ENTRIES = 20

@@ -7,8 +7,8 @@ from typing import Any
 
 from modelhook import Citation
 
-from ._builtins import given
-from ._encode import Wire
+from .._builtins import given
+from .encode import Wire
 
 CHECKSUM_KEY = "modelhook_checksum"
 

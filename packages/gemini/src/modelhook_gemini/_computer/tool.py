@@ -22,9 +22,9 @@ from modelhook import (
     WebComputer,
 )
 
-from ._builtins import GeminiTool, given, listed
-from ._computer_actions import BROWSER_ACTIONS, DESKTOP_ACTIONS, OLD_ACTIONS, Actions
-from ._encode import FLAG, asks_approval
+from .._builtins import GeminiTool, given, listed
+from .._wire.encode import FLAG, asks_approval
+from .actions import BROWSER_ACTIONS, DESKTOP_ACTIONS, OLD_ACTIONS, Actions
 
 _ACTIONS = BROWSER_ACTIONS | OLD_ACTIONS
 _OLD_MODELS = ("gemini-2.5-computer-use", "gemini-3.1-pro-preview", "gemini-3-flash-preview")

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 import modelhook
 from modelhook import ConfigError, ContextLengthError, EmbedRequest, NotFoundError
 
-from ._builtins import given
-from ._config import Config, config_of
-from ._endpoint import post
-from ._options import AnyCase
-from ._sdk import for_each, sdk_client
-from ._traits import traits_of
+from .._builtins import given
+from .._client.endpoint import post
+from .._client.sdk import for_each, sdk_client
+from .._config import Config, config_of
+from .._options import AnyCase
+from .._traits import traits_of
 
 _TASKS = {
     "retrieval_query": "search result",

@@ -20,12 +20,13 @@ from modelhook import (
     Registry,
     Retry,
     UnsupportedError,
+    http,
     run_sync,
 )
 
-from ._config import Config, config_of
-from ._endpoint import base_url, is_loopback, sign_in
-from ._errors import explained, without_key
+from .._config import Config, config_of
+from .._wire.errors import explained, without_key
+from .endpoint import base_url, is_loopback, sign_in
 
 if TYPE_CHECKING:
     from google.genai.client import AsyncClient
@@ -48,8 +49,6 @@ async def sdk_client(registry: Registry | None, **http_options: Any) -> AsyncIte
     url = base_url(config)
     import httpx2
     from google import genai
-
-    from modelhook import http
 
     tls = http.tls_context()  # or else the SDK loads the certificates three times for each client
     async with AsyncExitStack() as stack:
@@ -185,8 +184,6 @@ def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
 def translated(error: Exception, config: Config, token: str | None = None) -> ModelhookError | None:
     """Our error for one from the SDK or its transport, or None for any other."""
     from google.genai import errors
-
-    from modelhook import http
 
     secret = token or config.api_key
     if isinstance(error, errors.APIError):

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from modelhook import ConfigError, DeadlineError, InputError, NotFoundError, ProviderError, Registry
 
-from ._builtins import given, store_name
-from ._citations import CHECKSUM_KEY
-from ._indexing import NOT_INDEXED, Indexer
-from ._local import as_path, find_documents
-from ._records import (
+from .._builtins import given, store_name
+from .._client.sdk import attempt, blocking, developer_client, for_each, polls
+from .._wire.citations import CHECKSUM_KEY
+from .indexing import NOT_INDEXED, Indexer
+from .local import as_path, find_documents
+from .records import (
     MAX_METADATA_ENTRIES,
     Document,
     Metadata,
@@ -27,7 +28,6 @@ from ._records import (
     as_store,
     write_metadata,
 )
-from ._sdk import attempt, blocking, developer_client, for_each, polls
 
 if TYPE_CHECKING:
     from google.genai.client import AsyncClient

@@ -4,17 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from modelhook import Adjustment, ConfigError, Media, Message, Request, Tool, ToolResult, UnsupportedError
+from modelhook import (
+    Adjustment,
+    ConfigError,
+    Media,
+    Message,
+    Request,
+    Tool,
+    ToolResult,
+    UnsupportedError,
+    http,
+)
 
-from ._builtins import GeminiTool, given
-from ._config import Config
-from ._encode import Encoder, Wire
-from ._traits import Traits, traits_of
-
-if TYPE_CHECKING:
-    from ._options import GenerationConfig
+from .._builtins import GeminiTool, given
+from .._config import Config
+from .._options import GenerationConfig
+from .._traits import Traits, traits_of
+from .encode import Encoder, Wire
+from .schema import translate
 
 MAX_FUNCTIONS = 512
 _MAX_INLINE_PDF_BYTES = 50_000_000
@@ -25,8 +34,6 @@ def build_body(
     request: Request[GenerationConfig], config: Config, uploads: Mapping[int, str] | None = None
 ) -> tuple[Wire, list[Adjustment]]:
     """The body, and the changes that it took."""
-    from modelhook import http
-
     options, traits = request.options, traits_of(request.model.name)
     encoder = Encoder(
         config.issuer,
@@ -71,8 +78,6 @@ def with_extra(body: Wire, extra: Wire | None) -> Wire:
     """The body with `extra_body` merged in. Its `tools` join the others, which would else be lost."""
     if not extra:
         return body
-    from modelhook import http
-
     extra = _respelt(extra, body)
     if isinstance(extra.get("tools"), list):
         extra["tools"] = [*body.get("tools", ()), *extra["tools"]]
@@ -142,8 +147,6 @@ def _check_built_ins(declarations: list[Wire], vertex: bool) -> None:
 
 
 def _declarations(tools: Iterable[Tool]) -> Iterator[Wire]:
-    from ._schema import translate
-
     for tool in tools:
         schema = tool.parameters if "type" in tool.parameters else {"type": "object", **tool.parameters}
         yield {"name": tool.name, "description": tool.description, "parametersJsonSchema": translate(schema)}
@@ -152,8 +155,6 @@ def _declarations(tools: Iterable[Tool]) -> Iterator[Wire]:
 def _generation_config(request: Request[GenerationConfig], traits: Traits, notes: list[Adjustment]) -> Wire:
     config: Wire = {"responseModalities": ["AUDIO"]} if traits.speaks else {}
     if request.output_schema is not None:
-        from ._schema import translate
-
         config["responseMimeType"] = "application/json"
         config["responseJsonSchema"] = translate(request.output_schema)
     if not request.options:

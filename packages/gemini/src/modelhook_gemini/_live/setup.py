@@ -18,12 +18,12 @@ from modelhook import (
     UnsupportedError,
 )
 
-from .._body import build_body, built_ins, with_extra
 from .._builtins import given
 from .._config import PREFIX, Config
-from .._encode import Encoder, Wire
 from .._options import GenerationConfig
-from ._openapi import openapi
+from .._wire.body import build_body, built_ins, with_extra
+from .._wire.encode import Encoder, Wire
+from .openapi import openapi
 
 Scheduling = Literal["blocking", "when_idle", "interrupt", "silent"]
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from modelhook import Opaque, Part, ProviderData, Reply, ServerToolCall, ServerToolResult
 
-from ._builtins import given
-from ._encode import Wire
+from .._builtins import given
+from .encode import Wire
 
 _NAMES = {"GOOGLE_SEARCH_WEB": "web_search", "GOOGLE_SEARCH_IMAGE": "web_search", "GOOGLE_MAPS": "maps"}
 _OUTCOMES = {"OUTCOME_OK": "ok", "OUTCOME_DEADLINE_EXCEEDED": "timeout"}

@@ -16,12 +16,15 @@ from modelhook import (
     Thinking,
     ToolCall,
     Usage,
+    http,
 )
 
-from ._activity import Activity, pages
-from ._body import is_action, offers_actions
-from ._encode import FLAG, Wire, asks_approval, bytes_of
-from ._errors import bad_ending, check_prompt
+from .activity import Activity, pages
+from .body import is_action, offers_actions
+from .citations import citations, merged_grounding
+from .encode import FLAG, Wire, asks_approval, bytes_of
+from .errors import bad_ending, check_prompt
+from .pieces import joined_calls
 
 _COUNTS = frozenset({"promptTokenCount", "candidatesTokenCount", "totalTokenCount"})
 _IN_PIECES = frozenset({"willContinue", "partialArgs"})
@@ -92,8 +95,6 @@ class Decoder:
         """The parts that were held. A call that the server answered itself is not the caller's to run."""
         parts = self._held
         if any(_IN_PIECES.intersection(part.get("functionCall", ())) for part in parts):
-            from ._calls import joined_calls
-
             parts = joined_calls(parts)
         open_calls: list[Wire] = []
         for part in parts:
@@ -170,8 +171,6 @@ class Decoder:
         events = self.release() if self._held else []
         if not self._with_metadata:
             return events
-        from ._citations import citations, merged_grounding
-
         found = self._with_metadata
         grounding = merged_grounding(each.get("groundingMetadata") or {} for each in found)
         urls = merged_grounding(each.get("urlContextMetadata") or {} for each in found)
@@ -218,7 +217,5 @@ def _answers(response: Wire, call: Wire) -> bool:
 
 
 def _stream_error(chunk: Wire) -> ProviderError:
-    from modelhook import http
-
     code = chunk["error"].get("code") if isinstance(chunk["error"], dict) else None
     return http.status_error(code if isinstance(code, int) else 500, chunk, "Gemini")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING
 
 from modelhook import (
     Adjustment,
@@ -16,14 +15,13 @@ from modelhook import (
     Request,
 )
 
-from ._activity import Activity
-from ._body import build_body, built_ins, too_large_to_inline
-from ._config import config_of
-from ._decode import Decoder
-from ._endpoint import post
-
-if TYPE_CHECKING:
-    from ._options import GenerationConfig
+from .._client.endpoint import post
+from .._config import config_of
+from .._options import GenerationConfig
+from .._storage import files
+from .._wire.activity import Activity
+from .._wire.body import build_body, built_ins, too_large_to_inline
+from .._wire.decode import Decoder
 
 MAX_CONTINUATIONS = 64
 _UPLOADED = Adjustment("uploaded_media", "Put media too large to inline in the Files API, for 48 hours.")
@@ -37,9 +35,7 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
         notes += changes
     uploads = {}
     if large := too_large_to_inline(request.messages, config):
-        from . import _files
-
-        uploads = await _files.upload_once(large, request.registry)
+        uploads = await files.upload_once(large, request.registry)
     body, changes = build_body(request, config, uploads)
     if uploads:
         notes.append(_UPLOADED)
@@ -66,7 +62,7 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
                 decoder.check()
         except ModelhookError as error:
             if uploads and isinstance(error, AuthError | NotFoundError):
-                _files.forget(uploads)
+                files.forget(uploads)
             for event in decoder.salvage():
                 yield event
             yield decoder.usage

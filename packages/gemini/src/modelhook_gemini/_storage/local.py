@@ -1,5 +1,6 @@
 """The files on this machine that are to be uploaded."""
 
+import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,8 +23,6 @@ class LocalFile:
 
     def checksum(self, settings: object) -> str:
         """Of the content and the settings that it is indexed with."""
-        import hashlib
-
         with self.open() as stream:
             return hashlib.file_digest(stream, lambda: hashlib.sha256(ascii(settings).encode())).hexdigest()
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from modelhook import InputError, NotFoundError, ProviderError, Registry
 
-from ._local import LocalFile
-from ._records import Document, Upload, UploadError, as_document
-from ._sdk import attempt, for_each
+from .._client.sdk import attempt, for_each
+from .local import LocalFile
+from .records import Document, Upload, UploadError, as_document
 
 if TYPE_CHECKING:
     from google.genai.client import AsyncClient

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, valida
 
 from modelhook import Computer, ToolError, WebComputer
 
-from ._computer_keys import chord
+from .keys import chord
 
 DESKTOP_ACTIONS = {
     *("click", "double_click", "triple_click", "middle_click", "right_click", "mouse_down", "mouse_up"),

@@ -6,12 +6,12 @@ from typing import Any
 import modelhook
 from modelhook import ConfigError, InputError, Message, Model, Registry, Request, ServerTool, Tool
 
-from ._body import build_body, too_large_to_inline
-from ._config import PREFIX, config_of
-from ._endpoint import post
-from ._files import upload_once
-from ._options import GenerationConfig
-from ._sdk import attempt, blocking
+from .._client.endpoint import post
+from .._client.sdk import attempt, blocking
+from .._config import PREFIX, config_of
+from .._options import GenerationConfig
+from .._storage.files import upload_once
+from .._wire.body import build_body, too_large_to_inline
 
 
 async def acount_tokens(

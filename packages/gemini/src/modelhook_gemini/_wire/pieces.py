@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ._encode import Wire
+from .encode import Wire
 
 _STEP = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\[['"](.*?)['"]\]""")
 _MAX_DEPTH = 200

@@ -36,14 +36,14 @@ from modelhook import (
     http,
 )
 
+from .._client.endpoint import base_url, is_loopback
+from .._client.sdk import sdk_client
 from .._config import Config, config_of
-from .._encode import Wire
-from .._endpoint import base_url, is_loopback
-from .._errors import explained, without_key
 from .._options import GenerationConfig
-from .._sdk import sdk_client
-from ._frames import Reader, Writer
-from ._setup import Scheduling, Setup
+from .._wire.encode import Wire
+from .._wire.errors import explained, without_key
+from .frames import Reader, Writer
+from .setup import Scheduling, Setup
 
 MAX_FRAME_BYTES = 32 * 1024**2
 PING_SECONDS = 15.0

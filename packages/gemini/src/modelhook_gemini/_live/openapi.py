@@ -4,8 +4,8 @@ from typing import Any
 
 from modelhook import UnsupportedError, schema
 
-from .._references import Schema, target
-from .._schema import describe, translate
+from .._wire.references import Schema, target
+from .._wire.schema import describe, translate
 
 MAX_NODES = 10_000
 _KEPT = {

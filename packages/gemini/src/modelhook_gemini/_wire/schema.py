@@ -5,7 +5,7 @@ import math
 
 from modelhook import ConfigError, schema
 
-from ._references import Schema, loops
+from .references import Schema, loops
 
 # Gemini ignores these, so the description tells the model.
 _DESCRIBED = (

@@ -9,10 +9,10 @@ from functools import cache
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from modelhook import AuthError, ConfigError, NetworkError, ProviderError
+from modelhook import AuthError, ConfigError, NetworkError, ProviderError, http
 
-from ._config import Config
-from ._errors import explained, missing_key
+from .._config import Config
+from .._wire.errors import explained, missing_key
 
 _signing_in = threading.Lock()
 
@@ -20,8 +20,6 @@ _signing_in = threading.Lock()
 @asynccontextmanager
 async def post(config: Config, model: str, method: str, body: dict[str, Any]) -> AsyncIterator[Any]:
     """Calls a method of a model, and gives the `modelhook.http.Response`."""
-    from modelhook import http
-
     credentials, project = await sign_in(config)
     headers = dict(config.headers or ())
     if credentials is None:

@@ -1,0 +1,1 @@
+"""The requests to a model: generation, embeddings and token counts."""

@@ -1,0 +1,1 @@
+"""How Google is reached: addresses, credentials and the SDK."""

@@ -1,0 +1,1 @@
+"""What is kept at Google: files, File Search stores and caches."""

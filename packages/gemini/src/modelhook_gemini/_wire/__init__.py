@@ -1,0 +1,1 @@
+"""Gemini's JSON to and from the core's types. No I/O."""
