@@ -4,7 +4,8 @@
 - A block with `title="path"` is written to that path instead.
 - `<!-- setup ... -->` holds Python that readers do not see. `fixture("gemini")` there gets a pytest fixture.
 - `<!-- elsewhere: why -->` before a block leaves it to the test or workflow that it names.
-- "qwen3" stands for the small test model, on the real Ollama, at temperature 0.
+- "qwen3" stands for the small test model, on the real Ollama, at temperature 0. In Python, a reply
+  in plain words is cut to 24 tokens unless the block sets a limit.
 """
 
 import ast
@@ -18,6 +19,7 @@ import sys
 import types
 from pathlib import Path
 
+import ollama_server
 import pytest
 
 import modelhook
@@ -34,10 +36,11 @@ BLOCK = re.compile(
 
 def repeatable(model):
     def generate(request):
-        steady = {"temperature": 0, "max_output_tokens": request.config.max_output_tokens or 200}
+        most = 200 if request.tools or request.output_schema else 24
+        steady = {"temperature": 0, "max_output_tokens": request.config.max_output_tokens or most}
         return model.generate(request.replace(config=request.config.model_copy(update=steady)))
 
-    return dataclasses.replace(model, generate=generate) if model.name == "smol360" else model
+    return dataclasses.replace(model, generate=generate) if model.name == ollama_server.CHAT else model
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +72,7 @@ def test_every_block_runs(page, request, tmp_path, monkeypatch):
         code = block["setup"] or block["code"]
         if "qwen3" in code or "all-minilm" in code:
             request.getfixturevalue("real_ollama")
-            code = code.replace("qwen3", "smol360")
+            code = code.replace("qwen3", ollama_server.CHAT)
         if block["title"]:
             Path(block["title"]).parent.mkdir(parents=True, exist_ok=True)
             Path(block["title"]).write_text(code, encoding="utf-8")

@@ -10,7 +10,7 @@ import modelhook
 def test_the_demo_on_the_real_ollama(real_ollama, capsys):
     demo.main()
     shown = capsys.readouterr().out
-    assert "Model: ollama/smol360" in shown
+    assert "Model: ollama/granite350" in shown
     assert "[call] get_order_status" in shown
     assert "Result: Order(order_id='123'" in shown
 
@@ -35,7 +35,7 @@ def test_a_conversation_moves_between_gemini_and_the_real_ollama(gemini, real_ol
     gemini.queue(wire_call("get_order_status", order_id="123"), "It has shipped.", "Both have shipped.")
     first = modelhook.generate("gemini/gemini-3.8-flash", "Where is order 123?", tools=tools)
     second = modelhook.generate(
-        "ollama/smol360",
+        "ollama/granite350",
         "And order 456?",
         messages=modelhook.load_messages(modelhook.dump_messages(first.messages)),
         tools=tools,

@@ -20,8 +20,11 @@ from platformdirs import user_cache_path
 
 CACHE = user_cache_path("modelhook")
 URL = os.environ.get("MODELHOOK_TEST_OLLAMA", "http://127.0.0.1:11435")
-CHAT, CHAT_WITHOUT_TOOLS, EMBEDDING = "smol360", "smol360-plain", "all-minilm"
+CHAT = "granite350"  # trained to call tools
+WEAK_CHAT, CHAT_WITHOUT_TOOLS, EMBEDDING = "smol360", "smol360-plain", "all-minilm"
+GGUF = CACHE / "granite350.gguf"  # CHAT as one file, which llama.cpp can serve too
 TEMPLATES = Path(__file__).parent / "ollama"
+MODEL_FILES = ["*.json", "*.txt", "*.jinja", "model.safetensors"]
 
 
 def binary() -> str:
@@ -75,23 +78,35 @@ def create_models(client: ollama.Client) -> None:
     if EMBEDDING not in have:
         client.create(EMBEDDING, files=upload(client, "sentence-transformers/all-MiniLM-L6-v2"))
     # Half the cores: generation crawls when its threads compete with the tests.
-    parameters = {"stop": ["<|im_end|>"], "num_thread": max(1, (os.cpu_count() or 2) // 2)}
-    if CHAT not in have:
+    threads = {"num_thread": max(1, (os.cpu_count() or 2) // 2)}
+    if CHAT not in have or not GGUF.exists():
+        import ollama_granite
+
+        folder = download("ibm-granite/granite-4.0-350m")
+        ollama_granite.convert(folder, GGUF)
+        template = ollama_granite.template(folder, (TEMPLATES / "granite.tmpl").read_text())
+        files = {GGUF.name: client.create_blob(GGUF)}
+        client.create(CHAT, files=files, template=template, parameters={"temperature": 0, **threads})
+    if WEAK_CHAT not in have:
         files = upload(client, "HuggingFaceTB/SmolLM2-360M-Instruct")
+        template = (TEMPLATES / "tools.tmpl").read_text()
         client.create(
-            CHAT, files=files, template=(TEMPLATES / "tools.tmpl").read_text(), parameters=parameters
+            WEAK_CHAT, files=files, template=template, parameters={"stop": ["<|im_end|>"], **threads}
         )
     if CHAT_WITHOUT_TOOLS not in have:
-        client.create(CHAT_WITHOUT_TOOLS, from_=CHAT, template=(TEMPLATES / "plain.tmpl").read_text())
+        client.create(CHAT_WITHOUT_TOOLS, from_=WEAK_CHAT, template=(TEMPLATES / "plain.tmpl").read_text())
 
 
-def upload(client: ollama.Client, repository: str) -> dict[str, str]:
+def download(repository: str) -> Path:
     from huggingface_hub import snapshot_download
 
     print(f"Importing {repository}", flush=True)
-    patterns = ["*.json", "*.txt", "model.safetensors"]
-    folder = Path(snapshot_download(repository, allow_patterns=patterns, ignore_patterns=["onnx/*"]))
-    files = [path for pattern in patterns for path in folder.rglob(pattern)]
+    return Path(snapshot_download(repository, allow_patterns=MODEL_FILES, ignore_patterns=["onnx/*"]))
+
+
+def upload(client: ollama.Client, repository: str) -> dict[str, str]:
+    folder = download(repository)
+    files = [path for pattern in MODEL_FILES for path in folder.rglob(pattern)]
     return {path.relative_to(folder).as_posix(): client.create_blob(path) for path in files}
 
 
@@ -107,7 +122,8 @@ def main() -> int:
     with serve() as server:
         with ollama.Client(URL, trust_env=False) as client:
             create_models(client)
-        print(f"Ollama serves {CHAT}, {CHAT_WITHOUT_TOOLS} and {EMBEDDING} at OLLAMA_HOST={URL}", flush=True)
+        names = f"{CHAT}, {WEAK_CHAT}, {CHAT_WITHOUT_TOOLS} and {EMBEDDING}"
+        print(f"Ollama serves {names} at OLLAMA_HOST={URL}", flush=True)
         with suppress(KeyboardInterrupt):
             return subprocess.call(command) if command else server.wait()
     return 130
