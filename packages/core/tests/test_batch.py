@@ -282,3 +282,54 @@ def test_tools_given_as_an_iterator_serve_every_call_and_the_context_stays_itsel
     model = modelhook.Registry().define_model("test", "peek", answer, capabilities=can)
     results = collect(model, ["a", "b"], tools=iter([peek]), context=iter("xy"), concurrency=1)
     assert [each.unwrap().text for each in results] == ["x", "y"]
+
+
+def test_no_middleware_goes_with_a_rate_limit(collect):
+    (result,) = collect("mock/echo", ["a"], middleware=None, rate_limit=modelhook.RateLimit(9))
+    assert result.unwrap().text == "a"
+
+
+def test_an_input_whose_prompt_cannot_be_made_fails_alone(collect):
+    def prompt(name):
+        return modelhook.Media.from_path(name) if name == "missing.png" else name
+
+    lost, fine = collect("mock/echo", ["missing.png", "a"], prompt=prompt)
+    assert ("missing.png" in str(lost.error), fine.unwrap().text) == (True, "a")
+
+
+def test_each_input_resumes_from_its_own_conversation_with_its_own_context(collect):
+    paid, saved = [], {}
+
+    def pay(context: modelhook.ToolContext):
+        paid.append(context.value)
+
+    async def answer(request):
+        if len(request.messages) > 1 and not saved:
+            raise modelhook.ProviderError("Down.")
+        yield modelhook.ToolCall("pay") if len(request.messages) == 1 else request.messages[0].text
+
+    can = modelhook.Capabilities(multiturn=True, tools=True)
+    model = modelhook.Registry().define_model("test", "pay", answer, capabilities=can)
+    arguments = {
+        "prompt": lambda name: None if name in saved else name,
+        "options": lambda name: {"messages": saved.get(name), "context": name},
+        "tools": [pay],
+    }
+    saved |= {each.input: each.error.messages for each in collect(model, ["a", "b"], **arguments)}
+    assert [each.unwrap().text for each in collect(model, ["a", "b"], **arguments)] == ["a", "b"]
+    assert sorted(paid) == ["a", "b"]
+
+
+def test_no_call_starts_during_the_wait_that_a_server_asks_for(collect):
+    times = []
+
+    async def answer(request):
+        times.append(time.monotonic())
+        if len(times) == 1:
+            raise modelhook.RateLimitError("Later.", retry_after=0.1)
+        yield "done"
+
+    model = modelhook.Registry().define_model("test", "busy", answer)
+    first, second = collect(model, ["a", "b"], concurrency=1, middleware=[modelhook.Retry(attempts=1)])
+    assert (first.error.retry_after, second.unwrap().text) == (0.1, "done")
+    assert times[1] - times[0] >= 0.099

@@ -5,10 +5,20 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import inspect
+import logging
 import sys
 import threading
+import time
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+)
 from concurrent.futures import Future
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
@@ -18,7 +28,7 @@ from typing import Any, Generic, Self, Unpack
 
 from typing_extensions import TypeForm, TypeVar
 
-from .._base.arguments import check_count, reusable
+from .._base.arguments import as_list, check_count, reusable
 from .._base.deadline import Deadline
 from .._base.errors import ConfigError, InputError, ModelhookError
 from .._base.pipe import Pipe
@@ -35,6 +45,7 @@ from .._tools.callables import is_async
 from .generate import Options, Schema
 
 Item = TypeVar("Item", default=Any)
+_Arguments = dict[str, Any] | ModelhookError  # one input's own, or why it has none
 
 _ROUNDS_AHEAD = 16  # in order, a slow call holds back this many times `concurrency` results at most
 _CLEAN_UP_SECONDS = 5
@@ -82,45 +93,51 @@ class _Batch(Generic[T, Item]):
         self,
         model: str | Model,
         inputs: Iterable[Item] | AsyncIterable[Item],
-        prompt: Callable[[Item], Prompt] | None,
+        prompt: Callable[[Item], Prompt | None] | None,
+        options: Callable[[Item], Options] | None,
         output: Any,
         concurrency: int,
         rate_limit: RateLimit | None,
         ordered: bool,
-        options: dict[str, Any],
+        shared: dict[str, Any],
     ) -> None:
         check_count("concurrency", concurrency, 1)
         if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable | AsyncIterable):
             raise InputError("A batch takes an iterable of prompts. For one prompt, use generate.")
         if prompt is not None and not callable(prompt):
             raise ConfigError("prompt= takes a function from an input to its prompt.")
-        options = reusable(options)
+        if options is not None and not callable(options):
+            raise ConfigError("options= takes a function from an input to its options. See also config=.")
         if rate_limit is not None and not isinstance(rate_limit, RateLimit):
             raise ConfigError("rate_limit= takes a modelhook.RateLimit(requests, seconds).")
-        if callable(approve := options.get("approve")) and not is_async(approve):
-            options["approve"] = partial(self._approve_in_turn, approve, asyncio.Lock())
-        found = as_model(model, options.get("registry"))
-        options["config"] = config_for(found, options.get("config"))
-        self._middleware = options.pop("middleware", ())
-        self._new_run = partial(Run, found, output=output, **options)
+        self._model = as_model(model, shared.get("registry"))
+        config = config_for(self._model, shared.get("config"))
+        self._shared = reusable(shared) | {"output": output, "config": config}
         self._rate_limit = rate_limit
-        self._run("?")  # a wrong argument is raised here, and not once for each input
+        self._approving = asyncio.Lock()
+        self._run({"prompt": "?"})  # a wrong argument is raised here, and not once for each input
         self._inputs = inputs
         self._prompt = prompt
+        self._options = options
         self._concurrency = concurrency
         self._ordered = ordered
         self._pipe = Pipe[BatchResult[T, Item]]()
         self._room = asyncio.Event()
         self._early: dict[int, BatchResult[T, Item]] = {}
         self._delivered = 0
+        self._not_before = 0.0
         self._started = False
         self._open = False
 
-    def _run(self, prompt: Prompt) -> Run:
+    def _run(self, own: dict[str, Any]) -> Run:
+        arguments = self._shared | own
+        if callable(approve := arguments.get("approve")) and not is_async(approve):
+            arguments["approve"] = partial(self._approve_in_turn, approve)
         if self._rate_limit is None:
-            return self._new_run(prompt=prompt, middleware=self._middleware)
+            return Run(self._model, **arguments)
         limit = _OffTheClock(self._rate_limit)
-        run = self._new_run(prompt=prompt, middleware=[limit.outermost, *self._middleware, limit])
+        middleware = [limit.outermost, *as_list("middleware", arguments.pop("middleware", None)), limit]
+        run = Run(self._model, **arguments, middleware=middleware)
         limit.deadline = run.deadline
         return run
 
@@ -133,22 +150,29 @@ class _Batch(Generic[T, Item]):
         """Runs code of the caller's that may block."""
         return await run_blocking(function)
 
-    async def _approve_in_turn(self, approve: Callable[..., Any], turn: asyncio.Lock, call: ToolCall) -> Any:
+    async def _approve_in_turn(self, approve: Callable[..., Any], call: ToolCall) -> Any:
         """It may ask a person, whose answer must not go to another question."""
-        async with turn:
+        async with self._approving:
             answer = await self._call(partial(approve, call))
         return await answer if inspect.isawaitable(answer) else answer
 
-    def _with_prompt(self, item: Item) -> tuple[Item, Any]:
-        return item, item if self._prompt is None else self._prompt(item)
+    def _with_arguments(self, item: Item) -> tuple[Item, _Arguments]:
+        try:
+            own = {} if self._options is None else self._options(item)
+            prompt = item if self._prompt is None else self._prompt(item)
+        except ModelhookError as error:  # such as a missing attachment
+            return item, error
+        if not isinstance(own, Mapping):
+            raise ConfigError(f"The function in options= must return a dict, not {type(own).__name__}.")
+        return item, {**own, "prompt": prompt}
 
-    async def _each(self) -> AsyncGenerator[tuple[Item, Prompt], None]:
+    async def _each(self) -> AsyncGenerator[tuple[Item, _Arguments], None]:
         if isinstance(self._inputs, AsyncIterable):
             async for item in self._inputs:
-                yield self._with_prompt(item)
+                yield self._with_arguments(item)
         else:
             for item in self._inputs:
-                yield self._with_prompt(item)
+                yield self._with_arguments(item)
 
     async def _write(self) -> None:
         failure: Exception | None = None
@@ -167,8 +191,11 @@ class _Batch(Generic[T, Item]):
         most_ahead = self._concurrency * _ROUNDS_AHEAD
         index = 0
         async with aclosing(self._each()) as inputs:
-            async for item, prompt in inputs:
-                calls.create_task(self._answer(index, item, prompt))
+            async for item, own in inputs:
+                while self._not_before and (wait := self._not_before - time.monotonic()) > 0:
+                    logging.getLogger("modelhook").warning("A batch waits %.0f s, as the server asks.", wait)
+                    await asyncio.sleep(wait)
+                calls.create_task(self._answer(index, item, own))
                 index += 1
                 while (
                     index - self._delivered - len(self._early) >= self._concurrency
@@ -176,14 +203,19 @@ class _Batch(Generic[T, Item]):
                 ):
                     self._room.clear()
                     await self._room.wait()
-                if len(self._pipe.items) >= self._concurrency:
+                # Before a wait, the reader gets to see its cause, and may stop.
+                if len(self._pipe.items) >= self._concurrency or self._not_before > time.monotonic():
                     await self._pipe.drained()
 
-    async def _answer(self, index: int, item: Item, prompt: Prompt) -> None:
+    async def _answer(self, index: int, item: Item, own: _Arguments) -> None:
         try:
-            result: BatchResult[T, Item] = BatchResult(index, item, await self._run(prompt).finish(), None)
+            if isinstance(own, ModelhookError):
+                raise own
+            result: BatchResult[T, Item] = BatchResult(index, item, await self._run(own).finish(), None)
         except ModelhookError as error:
             result = BatchResult(index, item, None, error)
+            if error.retry_after:
+                self._not_before = max(self._not_before, time.monotonic() + error.retry_after)
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
@@ -275,14 +307,14 @@ class Batch(_Batch[T, Item]):
         self._jobs.put((function, future := Future[Any]()))
         return await asyncio.wrap_future(future)
 
-    def _each(self) -> AsyncGenerator[tuple[Item, Prompt], None]:
-        plain = self._prompt is None and type(self._inputs) in (list, tuple)
+    def _each(self) -> AsyncGenerator[tuple[Item, _Arguments], None]:
+        plain = self._prompt is None and self._options is None and type(self._inputs) in (list, tuple)
         return super()._each() if plain else self._each_from_reader()
 
-    async def _each_from_reader(self) -> AsyncGenerator[tuple[Item, Prompt], None]:
-        def read(inputs: Any) -> Iterator[tuple[Item, Prompt]]:
+    async def _each_from_reader(self) -> AsyncGenerator[tuple[Item, _Arguments], None]:
+        def read(inputs: Any) -> Iterator[tuple[Item, _Arguments]]:
             for item in inputs:  # with `map`, a StopIteration from `prompt` would pass for the end
-                yield self._with_prompt(item)
+                yield self._with_arguments(item)
 
         pairs = read(self._inputs)
         while pair := await self._call(partial(next, pairs, None)):
@@ -303,34 +335,40 @@ def batch(
     model: str | Model,
     inputs: Iterable[Item],
     *,
-    prompt: Callable[[Item], Prompt] | None = None,
+    prompt: Callable[[Item], Prompt | None] | None = None,
+    options: Callable[[Item], Options] | None = None,
     output: TypeForm[T] | Schema | None = None,
     concurrency: int = 8,
     rate_limit: RateLimit | None = None,
     ordered: bool = True,
-    **options: Unpack[Options],
+    **shared: Unpack[Options],
 ) -> Batch[T, Item]:
     """`generate` for each input, at most `concurrency` at a time. Inputs are read as they are needed.
 
-    An input is a prompt, or whatever `prompt` makes one from. Results come in the order of the inputs or,
-    with `ordered=False`, as they finish. `timeout` and the other options apply to each call.
-    Plain `def` tools run on worker threads.
+    An input is a prompt, or whatever `prompt` makes one from. Each gives a `BatchResult`, in the order of
+    the inputs or, with `ordered=False`, as they finish. A call's error never ends the batch.
+
+    `timeout`, `tools` and the other options of `generate` apply to each call. `options` gives one input its
+    own, such as `context`, `on_change`, or the `messages` to resume from, for which `prompt` returns None.
+    Plain `def` tools run on worker threads. If a call fails because the server asks for a wait, no new one
+    starts until that has passed.
     """
     if not isinstance(inputs, Iterable) and isinstance(inputs, AsyncIterable):
         raise InputError("For an async iterable, use abatch.")
-    return Batch(model, inputs, prompt, output, concurrency, rate_limit, ordered, dict(options))
+    return Batch(model, inputs, prompt, options, output, concurrency, rate_limit, ordered, dict(shared))
 
 
 def abatch(
     model: str | Model,
     inputs: Iterable[Item] | AsyncIterable[Item],
     *,
-    prompt: Callable[[Item], Prompt] | None = None,
+    prompt: Callable[[Item], Prompt | None] | None = None,
+    options: Callable[[Item], Options] | None = None,
     output: TypeForm[T] | Schema | None = None,
     concurrency: int = 8,
     rate_limit: RateLimit | None = None,
     ordered: bool = True,
-    **options: Unpack[Options],
+    **shared: Unpack[Options],
 ) -> AsyncBatch[T, Item]:
     """`batch` for async code. The inputs may be an async iterable."""
-    return AsyncBatch(model, inputs, prompt, output, concurrency, rate_limit, ordered, dict(options))
+    return AsyncBatch(model, inputs, prompt, options, output, concurrency, rate_limit, ordered, dict(shared))
