@@ -68,9 +68,11 @@ def test_only_the_capabilities_that_were_set_override():
     ("declared", "cause"),
     [
         ({"tool": True}, "Did you mean 'tools'"),
-        ({"tools": "no"}, "True or False"),
-        ({"media": "image/*"}, "a list"),
-        ({"media": [1]}, "a list"),
+        ({"tools": "no"}, "tools: .*boolean"),
+        ({"media": "image/*"}, "media.*tuple"),
+        ({"media": [1]}, "media.*string"),
+        ({"gives": ["sound"]}, "gives.*'audio'"),
+        ({"context_window": 0}, "context_window"),
     ],
 )
 def test_a_wrong_capability_is_refused(declared, cause):

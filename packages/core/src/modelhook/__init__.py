@@ -3,13 +3,15 @@
 from importlib import import_module
 from types import ModuleType
 
-from . import hookspecs, schema
+from . import hookspecs, plugins, schema
 from ._api.batch import AsyncBatch, Batch, BatchResult, abatch, batch
 from ._api.chat import Chat
 from ._api.embed import aembed, embed
 from ._api.generate import Options, agenerate, astream, generate, stream
 from ._api.live.inbox import LiveChunk
 from ._api.live.session import LiveSession, live
+from ._api.load import aload_attachments, load_attachments
+from ._api.rerank import Ranked, arerank, rerank
 from ._api.stream import AsyncStream, Stream
 from ._base.errors import (
     ApprovalRequired,
@@ -37,7 +39,7 @@ from ._base.errors import (
 )
 from ._base.sync import run_sync
 from ._content.events import Adjustment, Event, Finish, Usage
-from ._content.messages import Message
+from ._content.messages import Message, Prompt
 from ._content.parts import (
     Citation,
     Media,
@@ -54,11 +56,25 @@ from ._content.parts import (
 from ._content.storage import dump_messages, load_messages
 from ._engine.middleware import Fallback, RateLimit, Retry
 from ._engine.reply import Chunk, Reply
+from ._engine.toolbox import ToolLike
 from ._models.capabilities import Capabilities
-from ._models.config import EmbedConfig, GenerationConfig
+from ._models.config import EmbedConfig, GenerationConfig, RerankConfig
+from ._models.definitions import Loader
 from ._models.live import LiveConnection, LiveSignal
-from ._models.model import Embedder, EmbedRequest, Handler, Model, Request, intercept
-from ._models.registry import Registry, default_registry, define_model, lookup_model
+from ._models.model import (
+    Embedder,
+    EmbedRequest,
+    Generate,
+    Handler,
+    Middleware,
+    Model,
+    Request,
+    Reranker,
+    RerankRequest,
+    intercept,
+)
+from ._models.registry import Registry, default_registry, define_model, lookup_model, stop_using, use
+from ._models.results import Results
 from ._tools.binding import as_tool
 from ._tools.computer import Computer, Screenshot, WebComputer
 from ._tools.kinds import ServerTool, Tool, ToolContext, ToolOutput, Toolset, tool
@@ -87,6 +103,7 @@ __all__ = [
     "Event",
     "Fallback",
     "Finish",
+    "Generate",
     "GenerationConfig",
     "Handler",
     "IncompleteReplyError",
@@ -95,9 +112,11 @@ __all__ = [
     "LiveConnection",
     "LiveSession",
     "LiveSignal",
+    "Loader",
     "MalformedReplyError",
     "Media",
     "Message",
+    "Middleware",
     "Model",
     "ModelhookError",
     "NetworkError",
@@ -107,14 +126,20 @@ __all__ = [
     "OutputError",
     "Part",
     "PluginError",
+    "Prompt",
     "ProviderData",
     "ProviderError",
+    "Ranked",
     "RateLimit",
     "RateLimitError",
     "Registry",
     "Reply",
     "ReplyError",
     "Request",
+    "RerankConfig",
+    "RerankRequest",
+    "Reranker",
+    "Results",
     "Retry",
     "Screenshot",
     "ServerTool",
@@ -128,6 +153,7 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "ToolFailed",
+    "ToolLike",
     "ToolOutput",
     "ToolResult",
     "Toolset",
@@ -139,6 +165,8 @@ __all__ = [
     "abatch",
     "aembed",
     "agenerate",
+    "aload_attachments",
+    "arerank",
     "as_tool",
     "astream",
     "batch",
@@ -151,12 +179,17 @@ __all__ = [
     "hookspecs",
     "intercept",
     "live",
+    "load_attachments",
     "load_messages",
     "lookup_model",
+    "plugins",
+    "rerank",
     "run_sync",
     "schema",
+    "stop_using",
     "stream",
     "tool",
+    "use",
 ]
 
 

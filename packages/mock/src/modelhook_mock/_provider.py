@@ -10,7 +10,8 @@ from typing import Any
 import modelhook
 from modelhook import Capabilities, Event, Finish, Model, Registry, Usage
 
-EVERYTHING = Capabilities(**dict.fromkeys(asdict(Capabilities()), True))
+_OFF = asdict(Capabilities()).keys() - {"needs_media", "gives", "context_window", "embed_media", "rerank"}
+EVERYTHING = Capabilities(**dict.fromkeys(_OFF, True) | {"gives": ("text", "image", "audio", "video")})
 
 
 @dataclass(frozen=True)

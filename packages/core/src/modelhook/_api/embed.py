@@ -1,91 +1,102 @@
-"""Text to vectors."""
+"""Text and media to vectors."""
 
-import asyncio
+import os
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import count
 from typing import Any, Never, TypedDict, Unpack
 
 from .._base.arguments import refuse_arguments
-from .._base.deadline import Deadline
-from .._base.errors import InputError, MalformedReplyError, ModelhookError, PluginError, UnsupportedError
+from .._base.errors import InputError, MalformedReplyError, UnsupportedError
 from .._base.sync import run_sync
-from .._engine import tracing as _tracing
+from .._content.messages import Message
+from .._content.parts import Media
 from .._engine.middleware import Retry
+from .._models.admit import file_text
+from .._models.capabilities import Capabilities, accepts
 from .._models.config import EmbedConfig, as_config
-from .._models.model import Embedder, EmbedRequest, Model, intercepted
-from .._models.registry import Registry, as_model
+from .._models.model import EmbedRequest, Model, Registry, intercepted
+from .._models.registry import as_model
+from .._models.results import Results
+from .in_batches import batches, in_batches
+
+EmbedInput = str | Media | bytes | os.PathLike[str]
 
 
 class EmbedOptions(TypedDict, total=False):
+    """The keyword arguments of `embed` and `aembed`."""
+
     config: EmbedConfig | Mapping[str, Any] | None
     timeout: float | None
     retry: Retry
     registry: Registry | None
 
 
-def embed(model: str | Model, texts: Iterable[str], **options: Unpack[EmbedOptions]) -> list[list[float]]:
-    """One vector for each text, in order. It takes the arguments of `aembed`."""
+def embed(
+    model: str | Model, texts: Iterable[EmbedInput], **options: Unpack[EmbedOptions]
+) -> Results[list[float]]:
+    """One vector for each text or attachment, in order. It takes the arguments of `aembed`."""
     return run_sync(aembed(model, texts, **options))
 
 
 async def aembed(
     model: str | Model,
-    texts: Iterable[str],
+    texts: Iterable[EmbedInput],
     *,
     config: EmbedConfig | Mapping[str, Any] | None = None,
     timeout: float | None = None,
     retry: Retry | None = None,
     registry: Registry | None = None,
     **unknown: Never,
-) -> list[list[float]]:
-    """One vector for each text, in order. Any number of texts is sent in batches, each retried by itself."""
+) -> Results[list[float]]:
+    """One vector for each text or attachment, in order. The list also has the `usage`.
+
+    Any number of inputs is sent in batches, each retried by itself. `timeout` covers them all.
+    """
     found = as_model(model, registry)
+    registry = registry or found.registry
     embedder = intercepted(found).embedder
     if embedder is None:
         raise UnsupportedError(f"{found.id} does not embed text.")
-    config_type = embedder.config_type
-    refuse_arguments(unknown, EmbedOptions.__optional_keys__, config_type.model_fields)
-    if isinstance(texts, str) or not isinstance(texts, Iterable):
+    refuse_arguments(unknown, EmbedOptions.__optional_keys__, embedder.config_type.model_fields)
+    settings = as_config(embedder.config_type, config, found.id)
+    if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
         raise InputError("embed takes a list of texts. For one text, pass [text].")
-    listed = list(texts)
-    for index, text in enumerate(listed):
-        if not isinstance(text, str) or not text:
-            raise InputError(f"The text at index {index} is empty or not a str, so it has no embedding.")
-    settings = as_config(config_type, config, found.id)
-    deadline = Deadline(timeout)
+    inputs = [_as_input(each, index) for index, each in enumerate(texts)]
 
-    async def embed_all() -> list[list[float]]:
-        vectors: list[list[float]] = []
-        for start in range(0, len(listed), embedder.batch_size):
-            batch = listed[start : start + embedder.batch_size]
-            request = EmbedRequest(found, batch, settings, registry or found.registry)
-            for attempt in count(1):
-                try:
-                    vectors += [
-                        each if type(each) is list else list(each) for each in await _once(embedder, request)
-                    ]
-                    break
-                except ModelhookError as error:
-                    await asyncio.sleep((retry or Retry()).wait_after(error, attempt, deadline.at))
-        return vectors
+    def plan(can: Capabilities) -> Iterable[Sequence[str | Media]]:
+        if not can.embed:
+            raise UnsupportedError(f"{found.id} does not embed text (its capability embed is off).")
+        admitted = [each if isinstance(each, str) else _admit(each, found, can) for each in inputs]
+        return batches(admitted, embedder.batch_size, embedder.batch_bytes)
 
-    return await deadline.enforce(embed_all(), f"Embedding with {found.id}")
+    async def send(batch: Sequence[str | Media]) -> Sequence[Sequence[float]]:
+        return await embedder.function(EmbedRequest(found, batch, settings, registry))
+
+    def read(vector: Sequence[float]) -> list[float]:
+        if not len(vector):
+            raise MalformedReplyError(f"{found.id} did not return one vector for each text.")
+        if settings.dimensions not in (None, len(vector)):
+            raise UnsupportedError(
+                f"{found.id} gives vectors of {len(vector)} dimensions, not {settings.dimensions}."
+            )
+        return vector if type(vector) is list else list(map(float, vector))
+
+    return await in_batches("embed", found, registry, plan, send, read, retry, timeout)
 
 
-async def _once(embedder: Embedder, request: EmbedRequest) -> Sequence[Sequence[float]]:
-    model = request.model
-    with _tracing.embed_span(model):
-        try:
-            if not (await model.resolve_capabilities(request.registry)).embed:
-                raise UnsupportedError(f"{model.id} does not embed text (its capability embed is off).")
-            vectors = await embedder.function(request)
-        except ModelhookError:
-            raise
-        except Exception as error:
-            raise PluginError(f"The plugin behind {model.id} raised {error!r}") from error
-        if len(vectors) != len(request.texts) or not all(map(len, vectors)):
-            raise MalformedReplyError(f"{model.id} did not return one vector for each text.")
-        wanted = request.config.dimensions
-        if wanted is not None and len(vectors[0]) != wanted:
-            raise UnsupportedError(f"{model.id} gives vectors of {len(vectors[0])} dimensions, not {wanted}.")
-    return vectors
+def _as_input(given: EmbedInput, index: int) -> str | Media:
+    if isinstance(given, str | Media) and given:
+        return given
+    if isinstance(given, bytes | os.PathLike):
+        return Message.user(given).media[0]
+    raise InputError(f"The text at index {index} is empty or not a str, so it has no embedding.")
+
+
+def _admit(media: Media, model: Model, can: Capabilities) -> str | Media:
+    if accepts(can.embed_media, media.mime_type) and (media.url is None or can.media_urls):
+        return media
+    if text := file_text(media):
+        return text
+    what = "media by URL" if media.url else f"{media.mime_type} media"
+    raise UnsupportedError(
+        f"{model.id} does not embed {what} (its capability embed_media is {can.embed_media})."
+    )

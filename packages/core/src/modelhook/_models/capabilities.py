@@ -1,80 +1,89 @@
 """What a model can do."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import Field, StrictBool, ValidationError, create_model
 
 from .._base.errors import ConfigError
 from .._base.names import did_you_mean
+from .._base.validation import describe
+from .config import Modality
 
 
 @dataclass(frozen=True, kw_only=True)
 class Capabilities:
     """A model as its plugin offers it. The core refuses a request for anything that is not declared."""
 
-    multiturn: bool = False
+    takes_text: StrictBool = True
+    """Takes text. Turn it off for a model that takes only media."""
+    needs_media: StrictBool = False
+    """Works only on an attachment, as a transcription model does."""
+    gives: tuple[Modality, ...] = ("text",)
+    """What its replies are made of: any of "text", "image", "audio" and "video"."""
+    context_window: Annotated[int, Field(gt=0, strict=True)] | None = None
+    """The most tokens that a request and its reply may hold together, or None if that is not known."""
+    multiturn: StrictBool = False
     """Takes earlier turns."""
-    system_role: bool = False
+    system_role: StrictBool = False
     """Takes system messages."""
-    media: bool | tuple[str, ...] = False
+    media: StrictBool | tuple[str, ...] = False
     """Takes attachments: of any type, or of those that match patterns such as "image/*"."""
-    media_urls: bool = False
+    media_urls: StrictBool = False
     """Fetches media from a URL itself."""
-    tools: bool = False
+    tools: StrictBool = False
     """Calls functions."""
-    tool_choice: bool = False
+    tool_choice: StrictBool = False
     """Honours a forced `tool_choice`."""
-    tool_media: bool | tuple[str, ...] = False
+    tool_media: StrictBool | tuple[str, ...] = False
     """Takes media inside a tool result. Otherwise it follows in a user message."""
-    output_schema: bool = False
+    output_schema: StrictBool = False
     """Answers in JSON that follows a schema."""
-    tools_with_output: bool = False
+    tools_with_output: StrictBool = False
     """Takes tools and a schema in one request. Otherwise tools run first and the answer is then formatted."""
-    server_tools: bool = False
+    server_tools: StrictBool = False
     """Runs its provider's built-in tools."""
-    server_with_custom_tools: bool = False
+    server_with_custom_tools: StrictBool = False
     """Takes built-in tools and functions in one request."""
-    embed: bool = False
+    embed: StrictBool = False
     """Turns text into vectors."""
-    live: bool = False
+    embed_media: StrictBool | tuple[str, ...] = False
+    """Turns media into vectors too: of any type, or of those that match the patterns."""
+    rerank: StrictBool = False
+    """Scores documents against a query."""
+    live: StrictBool = False
     """Holds live sessions."""
-    free: bool = False
+    free: StrictBool = False
     """Costs nothing to call, as on your own machine."""
+    reports_cost: StrictBool = False
+    """Says what each request cost, in `Usage.cost`."""
 
     if not TYPE_CHECKING:
-        __pydantic_config__ = {"extra": "forbid"}
 
         def __init__(self, **declared):
+            if unknown := min(declared.keys() - _FIELDS.keys(), default=None):
+                raise ConfigError(
+                    f"Unknown capability {unknown!r}.{did_you_mean(unknown, _FIELDS)} "
+                    f"Known: {', '.join(_FIELDS)}."
+                )
+            try:
+                checked = _Checked(**declared)
+            except ValidationError as error:
+                raise ConfigError(f"Bad capability {describe(error)}.") from None
             # Only what is declared is stored, so `vars` tells it from the defaults.
-            vars(self).update({name: _checked(name, value) for name, value in declared.items()})
+            vars(self).update({name: getattr(checked, name) for name in declared})
 
-    def overridden_by(self, other: Capabilities | None) -> Capabilities:
+    def overridden_by(self, other: "Capabilities | None") -> Self:
         """These capabilities, except for the fields that were set explicitly on `other`.
 
         Use it to make a changed copy. `dataclasses.replace` would set every field, and so override a probe.
         """
-        return Capabilities(**vars(self) | vars(other)) if other and vars(other) else self
+        return type(self)(**vars(self) | vars(other)) if other and vars(other) else self
 
 
-_NAMES = [each.name for each in fields(Capabilities)]
-
-
-def _checked(name: str, value: object) -> bool | tuple[str, ...]:
-    if name not in _NAMES:
-        raise ConfigError(
-            f"Unknown capability {name!r}.{did_you_mean(name, _NAMES)} Known: {', '.join(_NAMES)}."
-        )
-    if isinstance(value, bool):
-        return value
-    if name not in ("media", "tool_media"):
-        raise ConfigError(f"The capability {name} is True or False, not {value!r}.")
-    if not isinstance(value, tuple | list | set | frozenset) or not all(type(each) is str for each in value):
-        raise ConfigError(
-            f"The capability {name} is True, False or a list such as ['image/*'], not {value!r}."
-        )
-    return tuple(value)
+_FIELDS: dict[str, Any] = {each.name: (each.type, each.default) for each in fields(Capabilities)}
+_Checked = create_model("Capabilities", **_FIELDS)
 
 
 def accepts(declared: bool | tuple[str, ...], mime_type: str) -> bool:

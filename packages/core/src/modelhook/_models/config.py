@@ -1,13 +1,15 @@
 """The options of a call."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from .._base.errors import ConfigError
 from .._base.names import did_you_mean
 from .._base.validation import describe
+
+Modality = Literal["text", "image", "audio", "video"]
 
 
 class _Options(BaseModel):
@@ -35,12 +37,18 @@ class GenerationConfig(_Options):
     max_output_tokens: Annotated[int, Field(ge=1, strict=True)] | None = None
     stop_sequences: list[Annotated[str, Field(min_length=1)]] | None = None
     seed: Annotated[int, Field(strict=True)] | None = None
+    response_modalities: list[Modality] | None = None
+    """What the reply must be made of. A model whose capability `gives` lacks one of them is refused."""
 
 
 class EmbedConfig(_Options):
     """The embedding options that providers share."""
 
     dimensions: Annotated[int, Field(ge=1, strict=True)] | None = None
+
+
+class RerankConfig(_Options):
+    """The base of a reranker's options. Providers share none."""
 
 
 Options = TypeVar("Options", bound=_Options)

@@ -1,7 +1,6 @@
 """The contract between the core and a live model."""
 
-from collections.abc import AsyncGenerator, Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -9,7 +8,6 @@ from .._base.errors import ReplyError
 from .._content.events import Event
 from .._content.messages import Message
 from .._content.parts import Media, ToolResult
-from .model import Request
 
 Scheduling = Literal["blocking", "when_idle", "interrupt", "silent"]
 
@@ -46,7 +44,3 @@ class LiveConnection(Protocol):
 
     def scheduling(self, tool: str) -> Scheduling:
         """Whether the model waits for this tool's result, or else when it answers one."""
-
-
-Connect = Callable[[Request[Any], str | None], AbstractAsyncContextManager[LiveConnection]]
-"""Connects for a request, whose messages are context. With a handle, it resumes that session instead."""

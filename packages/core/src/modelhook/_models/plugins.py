@@ -1,43 +1,17 @@
-"""Finds plugins by entry point, and loads each by itself."""
+"""Checks a plugin's hooks against the specs."""
 
 import inspect
-from importlib.metadata import EntryPoint, entry_points
-from typing import Any
 
 import pluggy
 
 from .. import hookspecs
 from .._base.errors import PluginError
 from .._base.names import did_you_mean
+from ..plugins import installed, load
 
+__all__ = ["PLUGINS", "PORTABLE_TOOLS", "hooks_of", "installed", "load"]
 PLUGINS = "modelhook"
 PORTABLE_TOOLS = "modelhook.tools"
-
-
-def installed(group: str) -> dict[str, list[EntryPoint]]:
-    """A group's entry points by name. Nothing is imported."""
-    found: dict[str, list[EntryPoint]] = {}
-    for entry in entry_points(group=group):
-        found.setdefault(entry.name, []).append(entry)
-    return found
-
-
-def package_of(entry: EntryPoint) -> str:
-    return f"{entry.dist.name} {entry.dist.version}" if entry.dist else entry.value
-
-
-def load(entries: list[EntryPoint]) -> Any:
-    """Imports the one entry point that claims a name."""
-    entry = entries[0]
-    if len(entries) > 1:
-        packages = " and ".join(sorted(map(package_of, entries)))
-        raise PluginError(f"{packages} both claim the name {entry.name!r}. Uninstall one of them.")
-    try:
-        return entry.load()
-    except (Exception, SystemExit) as error:
-        raise PluginError(
-            f"The plugin {entry.name!r} ({package_of(entry)}) failed to load: {type(error).__name__}: {error}"
-        ) from error
 
 
 def hooks_of(prefix: str, plugin: object) -> pluggy.HookRelay:

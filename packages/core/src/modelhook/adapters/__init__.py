@@ -3,7 +3,7 @@
 Declare the capability too: `define_model(..., with_system_role(generate), capabilities=...)`.
 """
 
-from .._engine.attempt import events_of
+from .._models.model import events_of
 from ._names import with_safe_names
 from ._object_output import with_object_output
 from ._prompted import with_output_schema, with_system_role

@@ -10,8 +10,7 @@ from itertools import count
 
 from .._content.events import Event
 from .._content.parts import Part, ToolCall, ToolResult
-from .._engine.attempt import events_of
-from .._models.model import Generate, Handler, Request
+from .._models.model import Generate, Handler, Request, events_of
 
 _LONGEST_NAME = 64
 _NAME = re.compile(rf"[A-Za-z0-9_-]{{1,{_LONGEST_NAME}}}")

@@ -10,8 +10,7 @@ from typing import Any
 from .. import schema
 from .._content.events import Event
 from .._content.parts import Citation, Text, ToolCall
-from .._engine.attempt import events_of
-from .._models.model import Generate, Handler, Request
+from .._models.model import Generate, Handler, Request, events_of
 
 Schema = dict[str, Any]
 

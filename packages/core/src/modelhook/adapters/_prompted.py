@@ -7,8 +7,7 @@ from functools import partial
 
 from .._content.events import Adjustment, Event
 from .._content.messages import Message
-from .._engine.attempt import events_of
-from .._models.model import Generate, Handler, Request
+from .._models.model import Generate, Handler, Request, events_of
 
 
 def with_system_role(generate: Generate) -> Handler:

@@ -8,8 +8,7 @@ from .._base.errors import MalformedReplyError, ReplyError
 from .._content.events import Adjustment, Event, Finish, Usage
 from .._content.messages import Message
 from .._content.parts import Media, Text, Thinking, ToolCall
-from .._engine.attempt import events_of
-from .._models.model import Generate, Handler, Request
+from .._models.model import Generate, Handler, Request, events_of
 from ._tool_prompt import call_schema, with_tools_described, without_nulls
 from ._watch import Verdict, Watch
 from ._written import read_calls
