@@ -328,7 +328,7 @@ def test_a_model_without_tools_can_just_answer():
 
 
 def test_an_adapted_function_pickles():
-    assert pickle.loads(pickle.dumps(with_tool_calling(print))).args == (print, False)
+    assert pickle.loads(pickle.dumps(with_tool_calling(print))).args[:2] == (print, False)
 
 
 def test_a_call_that_holds_its_schema_is_made_again_under_that_schema():

@@ -102,7 +102,7 @@ def test_an_answer_is_not_taken_for_a_swallowed_call(server, text, tokens):
 
 def test_every_option_is_sent_where_the_official_client_has_it(server):
     server.show |= {"capabilities": ["completion", "thinking"], "parameters": 'top_k 1\nstop   "<|end|>"'}
-    own = set(modelhook_ollama.GenerationConfig.model_fields) - {"extra_body", "min_p"}
+    own = set(modelhook_ollama.GenerationConfig.model_fields) - {"extra_body", "min_p", "response_modalities"}
     config = dict.fromkeys(own, 1) | {"think": "low", "use_mmap": False, "stop_sequences": ["END"]}
     modelhook.generate(MODEL, "Hi", config=config)
     sent = server.chats[0]

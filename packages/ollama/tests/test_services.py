@@ -21,8 +21,11 @@ PULLED = [
 def test_embeddings_go_in_batches_and_keep_their_order(server):
     server.show["capabilities"] = ["embedding"]
     for numbers in range(256), range(256, 300):
-        server.answer("/api/embed", {"embeddings": [[float(each)] for each in numbers]})
-    assert modelhook.embed("ollama/test", ["a"] * 300) == [[each] for each in range(300)]
+        server.answer(
+            "/api/embed", {"embeddings": [[float(each)] for each in numbers], "prompt_eval_count": 5}
+        )
+    vectors = modelhook.embed("ollama/test", ["a"] * 300)
+    assert (vectors, vectors.usage.input_tokens) == ([[each] for each in range(300)], 10)
     assert [(len(each["input"]), each["truncate"]) for each in server.sent["/api/embed"]] == [
         (256, False),
         (44, False),

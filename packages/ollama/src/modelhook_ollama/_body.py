@@ -1,17 +1,13 @@
 """A request as the body of /api/chat."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from modelhook import Media, Message, Request, Text, Thinking, Tool, ToolCall, http
 
+from ._known import Known
+from ._options import GenerationConfig
 from ._schemas import grammar, tool_parameters
-from ._server import Known
-
-if TYPE_CHECKING:
-    from ._options import GenerationConfig
 
 _ROLES = {"system": "system", "user": "user", "model": "assistant"}
 _RENAMED = {"max_output_tokens": "num_predict", "stop_sequences": "stop"}
@@ -76,7 +72,7 @@ def _mixed(message: Message) -> dict[str, Any]:
             sent.setdefault("tool_calls", []).append(call)
         elif type(part) is Thinking:
             sent["thinking"] = sent.get("thinking", "") + part.text
-        elif type(part) is Media and part.data:
+        elif type(part) is Media and part.data:  # sound too, which the server knows by its first bytes
             sent.setdefault("images", []).append(http.Base64(part.data))
     sent["content"] = "".join(texts)
     return sent

@@ -1,10 +1,8 @@
 """One model turn on /api/chat."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import AsyncGenerator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic_core import from_json
 
@@ -25,11 +23,12 @@ from modelhook.adapters import ThinkingSplitter
 from . import _server
 from ._body import chat_body
 from ._config import Config
-from ._server import Known
-from ._window import Window
+from ._known import Known
+from ._options import GenerationConfig
+from ._thinking import check_switch, check_think, splitter_for
+from ._window import CloudWindow, Window
 
-if TYPE_CHECKING:
-    from ._options import GenerationConfig
+_COUNTS = ("prompt_eval_count", "eval_count", "prompt_eval_cached_count")
 
 
 async def chat(
@@ -38,13 +37,12 @@ async def chat(
     """Sends the request again in a larger window for as long as it needs one and nothing was delivered."""
     if "completion" not in known.features:
         raise UnsupportedError(f"{request.model.id} is not a chat model.")
-    if request.options.get("think") and "thinking" not in known.features:
-        raise UnsupportedError(f"{request.model.id} cannot think. Leave out the option think.")
     body = chat_body(request, known)
-    window = Window(config, known, body)
+    notes = check_think(body, known)
+    window = (CloudWindow if known.is_cloud else Window)(config, known, body)
     await window.recall()
     while True:
-        reader = _Reader(_may_open_in_thought(request, known))
+        reader = _Reader(splitter_for(body, known))
         whole: list[Event] = []
         try:
             async with _server.request(config, "/api/chat", body) as response:
@@ -69,6 +67,8 @@ async def chat(
         yield usage
         if reason not in ("stop", "length"):
             raise IncompleteReplyError(f"{request.model.id} ended with {reason!r}.", reason=reason)
+        if body.get("think") is False:
+            check_switch(body, known, reader.content)
         if request.tools and not request.options.get("stop_sequences") and reader.lost_a_call():
             raise MalformedReplyError(
                 f"Ollama dropped a tool call of {request.model.id} that it could not read.",
@@ -89,19 +89,10 @@ async def chat(
                 f"The reply of {request.model.id} filled its context window. Send the request again: "
                 f"it will have {window.size} tokens."
             )
-        for event in (*window.notes(), *whole, Finish("length" if reason == "length" else "stop", reason)):
+        finish = Finish("length" if reason == "length" else "stop", reason, response_model=reader.model)
+        for event in (*notes, *window.notes(), *whole, finish):
             yield event
         return
-
-
-def _may_open_in_thought(request: Request[GenerationConfig], known: Known) -> bool:
-    """Whether reasoning may come as text with no opening tag, as from a model that cannot stop thinking."""
-    if request.output_schema is not None:
-        return False
-    thinks, told_not_to = "thinking" in known.features, request.options.get("think") is False
-    if not request.stream:  # nothing is delayed by looking
-        return known.opens_thinking or thinks or told_not_to
-    return not known.has_think_switch and (known.opens_thinking or (thinks and told_not_to))
 
 
 def _arguments(function: dict[str, Any]) -> dict[str, Any]:
@@ -118,13 +109,19 @@ def _arguments(function: dict[str, Any]) -> dict[str, Any]:
 class _Reader:
     """Turns the lines of a reply into events. It does no I/O."""
 
-    def __init__(self, may_open_in_thought: bool) -> None:
+    def __init__(self, splitter: ThinkingSplitter) -> None:
         self.began = False
         self.usage: Usage | None = None
         self.reason = "stop"
+        self.model: str | None = None
         self._said: list[str] = []
-        self._called = False
-        self._splitter = ThinkingSplitter(may_open_in_thought)
+        self._called = self._thought = False
+        self._splitter = splitter
+
+    @property
+    def content(self) -> str:
+        """All that the model wrote, unless the server told its reasoning from its answer."""
+        return "" if self._thought else "".join(self._said)
 
     def plain_text(self, line: dict[str, Any]) -> str | None:
         """The text of a line that holds nothing else, as nearly all do."""
@@ -154,7 +151,8 @@ class _Reader:
         splitter, message = self._splitter, line.get("message") or {}
         events: list[Event] = []
         if thought := message.get("thinking"):
-            splitter.unopened = False
+            splitter.unopened = splitter.wary = False
+            self._thought = True
             self._said.append(thought)
             events.append(Thinking(thought))
         if text := message.get("content"):
@@ -167,7 +165,9 @@ class _Reader:
             function = call["function"]
             events.append(ToolCall(function["name"], _arguments(function), call.get("id") or ""))
         if line.get("done"):
-            self.usage = Usage(int(line.get("prompt_eval_count") or 0), int(line.get("eval_count") or 0))
+            read, written, cached = (int(line.get(name) or 0) for name in _COUNTS)
+            self.usage = Usage(read, written, cached_tokens=min(cached, read))
+            self.model = line.get("remote_model") or line.get("model")
             self.reason = line.get("done_reason") or "stop"
         self.began = self.began or bool(events)
         return events

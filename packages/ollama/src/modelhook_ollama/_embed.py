@@ -1,20 +1,14 @@
 """Text to vectors, on /api/embed."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from modelhook import ContextLengthError, EmbedRequest, http
+from modelhook import ContextLengthError, EmbedRequest, Results, Usage, http
 
 from . import _server
 from ._config import Config
+from ._options import EmbedConfig
 from ._window import check_limit
 
-if TYPE_CHECKING:
-    from ._options import EmbedConfig
 
-
-async def embed(request: EmbedRequest[EmbedConfig]) -> list[list[float]]:
+async def embed(request: EmbedRequest[EmbedConfig]) -> Results[list[float]]:
     config, name, options = request.registry.config("ollama", Config), request.model.name, request.config
     known = await _server.describe(config, name)
     check_limit(options.num_ctx, known, name)
@@ -34,5 +28,4 @@ async def embed(request: EmbedRequest[EmbedConfig]) -> list[list[float]]:
             "characters. Split it, or pass config={'truncate': True} to embed only its start.",
             status=error.status,
         ) from None
-    vectors: list[list[float]] = answer.get("embeddings") or []
-    return vectors
+    return Results(answer.get("embeddings") or [], Usage(int(answer.get("prompt_eval_count") or 0)))

@@ -1,6 +1,6 @@
-"""The options of a call. This imports pydantic, so it is loaded only once a call has some."""
+"""The options of a call."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -17,11 +17,13 @@ _KeepAlive = _Number | Annotated[str, Field(pattern=r"^-?(0|([0-9.]+(ms|s|m|h))+
 class GenerationConfig(modelhook.GenerationConfig):
     """The common options, and Ollama's own under its names for them."""
 
-    think: _Switch | Literal["low", "medium", "high", "max"] | None = None
+    think: _Switch | Annotated[str, Field(strict=True)] | None = None
+    """Whether to think, or one of the model's levels, such as "low" or "high"."""
     num_ctx: _Count | None = None
     """Fixes the context window, which otherwise grows as needed."""
     min_p: _Share | None = None
     typical_p: _Share | None = None
+    """Ollama 0.34 and later refuse it."""
     repeat_last_n: _Whole | None = None
     repeat_penalty: _Number | None = None
     presence_penalty: _Number | None = None

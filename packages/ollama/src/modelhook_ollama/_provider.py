@@ -1,11 +1,8 @@
 """The names that every provider exports, and the models behind them."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING
 
 import modelhook
 from modelhook import Capabilities, Event, Handler, Model, Registry, Request
@@ -17,9 +14,9 @@ from ._config import Config
 from ._embed import embed
 from ._options import EmbedConfig, GenerationConfig
 from ._schemas import Schema, grammar
+from ._window import largest_window
 
-if TYPE_CHECKING:
-    from ._options import GenerationConfig
+_MEDIA = {"vision": ["image/*"], "audio": ["audio/wav", "audio/x-wav", "audio/mpeg", "audio/mp3"]}
 
 
 def init(config: Config, *, registry: Registry | None = None) -> None:
@@ -43,6 +40,7 @@ def define_model(
         capabilities=capabilities,
         config_type=GenerationConfig,
         probe=_probe,
+        server=_host,
         embedder=modelhook.Embedder(embed, EmbedConfig, batch_size=256),
         registry=registry,
     )
@@ -53,29 +51,40 @@ async def served_models(registry: Registry) -> list[str]:
         return [each["name"].removesuffix(":latest") for each in (await response.json())["models"] or ()]
 
 
+def _host(registry: Registry) -> str:
+    return registry.config("ollama", Config).host
+
+
 async def _probe(model: Model, registry: Registry) -> Capabilities:
-    return _capabilities((await _server.describe(registry.config("ollama", Config), model.name)).features)
+    config = registry.config("ollama", Config)
+    known = await _server.describe(config, model.name)
+    return _capabilities(known.features, known.is_cloud, largest_window(config, known))
 
 
 @lru_cache
-def _capabilities(features: frozenset[str]) -> Capabilities:
+def _capabilities(features: frozenset[str], is_cloud: bool, window: int | None) -> Capabilities:
     chats = "completion" in features
     return Capabilities(
         multiturn=chats,
         system_role=chats,
-        media=("image/*",) if "vision" in features else False,
+        media=tuple(each for feature, types in _MEDIA.items() if feature in features for each in types)
+        or False,
         tools=chats,
         tool_choice=chats,
         output_schema=chats,
         embed="embedding" in features,
+        context_window=window,
+        free=not is_cloud,
     )
 
 
 async def _generate(request: Request[GenerationConfig]) -> AsyncGenerator[Event, None]:
     config = request.registry.config("ollama", Config)
     known = await _server.describe(config, request.model.name)
-    generate = with_tool_calling(partial(chat, config, known), native="tools" in known.features)
-    if request.output_schema is not None and grammar(request.output_schema)[1]:
+    generate = with_tool_calling(
+        partial(chat, config, known), native="tools" in known.features, constrained=known.enforces_format
+    )
+    if request.output_schema is not None and (not known.enforces_format or grammar(request.output_schema)[1]):
         # The model never sees a grammar, so descriptions and other limits go in the prompt.
         generate = with_output_schema(partial(_constrained, generate, request.output_schema))
     async with aclosing(generate(request)) as events:

@@ -3,12 +3,9 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from contextlib import asynccontextmanager
 from typing import Any
 from weakref import WeakValueDictionary
-
-from pydantic_core import from_json
 
 from modelhook import (
     AuthError,
@@ -23,6 +20,7 @@ from modelhook import (
 )
 
 from ._config import Config
+from ._known import Known
 
 _PRIVATE = ("https://", "http://127.0.0.1:", "http://localhost:", "http://[::1]:")
 _OVERFLOW = (
@@ -82,7 +80,7 @@ def _explained(error: ProviderError, config: Config, model: str) -> ModelhookErr
         return MalformedReplyError(f"{said}.", reason="malformed_tool_call")
     elif re.search(_OVERFLOW, said, re.IGNORECASE):
         return ContextLengthError(f"{said}.", status=error.status, body=error.body)
-    elif "does not support" in said:
+    elif re.search("does not support|no longer supported", said):
         forget(config, model)
         return UnsupportedError(f"{said}.")
     elif re.search(_LASTING, said):
@@ -90,22 +88,6 @@ def _explained(error: ProviderError, config: Config, model: str) -> ModelhookErr
     if hint:
         error.args = (f"{said}. {hint}",)
     return error
-
-
-@dataclass
-class Known:
-    """What the server says of a model, and the window that we have come to load it with."""
-
-    features: frozenset[str]
-    limit: int | None
-    """The longest context that the model was trained for."""
-    stops: list[str]
-    opens_thinking: bool
-    """Its template ends in an open <think>, so that a reply begins with reasoning."""
-    has_think_switch: bool
-    """Its prompt changes with the option think, so that it can be told not to."""
-    window: int | None = None
-    asked_for_window: bool = False
 
 
 _known: dict[tuple[str, str, int], Known] = {}
@@ -133,22 +115,4 @@ async def describe(config: Config, model: str) -> Known:
         if known := _known.get(key):
             return known
         async with request(config, "/api/show", {"model": model}) as response:
-            return _known.setdefault(key, _read(await response.json()))
-
-
-def _read(shown: dict[str, Any]) -> Known:
-    info, template = shown.get("model_info") or {}, shown.get("template") or ""
-    stops = []
-    for quoted in re.findall(r"^stop +(.+)$", shown.get("parameters") or "", re.MULTILINE):
-        with suppress(ValueError):
-            stops.append(str(from_json(quoted)))
-    limits = [size for name, size in info.items() if name.partition(".")[2] == "context_length" and size]
-    return Known(
-        # Where the server lists none, it is left to refuse what it cannot do. It never refuses an image.
-        frozenset(shown.get("capabilities") or ("completion", "tools", "thinking", "embedding")),
-        int(limits[0]) if limits else None,
-        stops,
-        opens_thinking=bool(re.search(r"<think>\s*(\{\{[^{}]*\}\}\s*)*\Z", template)),
-        has_think_switch=bool(re.search(r"\.Think\b", template))
-        or "\nRENDERER " in (shown.get("modelfile") or ""),
-    )
+            return _known.setdefault(key, Known.read(await response.json(), model, config.host))

@@ -6,7 +6,8 @@ from typing import Any
 from modelhook import Adjustment, ConfigError, ContextLengthError, ModelhookError
 
 from ._config import Config
-from ._server import Known, fetch, plain_name
+from ._known import Known
+from ._server import fetch, plain_name
 
 _USUAL = 4096
 _MOST_CHARACTERS_A_TOKEN = 6
@@ -20,7 +21,7 @@ class Window:
         self._name: str = body["model"]
         self._fixed: int | None = body["options"].get("num_ctx")
         check_limit(self._fixed, known, self._name)
-        self._most = min(known.limit or config.max_window, config.max_window)
+        self._most = largest_window(config, known) or config.max_window
         self.size = self._fixed
 
     async def recall(self) -> None:
@@ -78,6 +79,32 @@ class Window:
                 if plain_name(each["name"]) == plain_name(self._name):
                     return int(each["context_length"])
         return min(_USUAL, self._known.limit or _USUAL)
+
+
+class CloudWindow(Window):
+    """A cloud model always has its full window."""
+
+    async def recall(self) -> None:
+        self._body["options"].pop("num_ctx", None)
+
+    def notes(self) -> list[Adjustment]:
+        note = Adjustment("context_window", "Left out num_ctx, since a cloud model has its full window.")
+        return [note] if self._fixed else []
+
+    async def is_full(self, tokens: int) -> bool:
+        return self._known.limit is not None and tokens >= self._known.limit - 1
+
+    async def grow(self, what: str) -> None:
+        size = f" of {self._known.limit} tokens" if self._known.limit else ""
+        raise ContextLengthError(
+            f"{what} does not fit the context window{size} of ollama/{self._name}. "
+            "Shorten the conversation, or use a model with a longer context."
+        ) from None
+
+
+def largest_window(config: Config, known: Known) -> int | None:
+    """The most tokens that a request can have without `num_ctx`."""
+    return known.limit if known.is_cloud else min(known.limit or config.max_window, config.max_window)
 
 
 def check_limit(num_ctx: int | None, known: Known, name: str) -> None:

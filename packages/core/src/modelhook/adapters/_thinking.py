@@ -3,16 +3,27 @@
 from .._content.parts import Thinking
 
 _OPEN, _CLOSE = "<think>", "</think>"
+_MUSINGS = (
+    *("the user", "we need", "we are ", "we have ", "i need to", "let me think", "let me see", "let's think"),
+    *("hmm", "thinking process", "首先，用户", "好的，用户", "嗯，"),
+    *(
+        f"{word}, {then}"
+        for word in ("okay", "ok", "alright", "first", "so")
+        for then in ("the user", "let me", "let's", "so ", "i need")
+    ),
+)
 
 
 class ThinkingSplitter:
     """Splits `<think>` tags off the start of a reply. Once `answering` is set, text may pass it by.
 
     With `unopened`, reasoning may come with no opening tag, so text is held until the closing one or the end.
+    With `wary`, that is done only for a reply that begins as reasoning does, such as "Okay, the user".
     """
 
-    def __init__(self, unopened: bool = False) -> None:
+    def __init__(self, unopened: bool = False, *, wary: bool = False) -> None:
         self.unopened = unopened
+        self.wary = wary
         self.answering = False
         self._read = self._start
         self._held: list[str] = []
@@ -34,11 +45,14 @@ class ThinkingSplitter:
             self._held.clear()
             self._read = self._inside
             return self._inside(head.removeprefix(_OPEN))
-        if _OPEN.startswith(head) or _CLOSE.startswith(head):
+        opening, musings = head[:20].lower(), _MUSINGS if self.wary else ()
+        muses = opening.startswith(musings)
+        may_muse = not muses and any(each.startswith(opening) for each in musings)
+        if may_muse or _OPEN.startswith(head) or _CLOSE.startswith(head):
             self._held.append(text[: len(text) - len(head)])
             self._tail = head
             return []
-        if self.unopened:
+        if self.unopened or muses:
             self._read = self._undecided
             return self._undecided(text)
         self.answering = True

@@ -1,6 +1,6 @@
 """Tool calls that happen: forced by a schema, recovered from text, or asked for again."""
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing
 from functools import partial
 
@@ -9,14 +9,19 @@ from .._content.events import Adjustment, Event, Finish, Usage
 from .._content.messages import Message
 from .._content.parts import Media, Text, Thinking, ToolCall
 from .._models.model import Generate, Handler, Request, events_of
+from .._tools.kinds import Tool
 from ._tool_prompt import call_schema, with_tools_described, without_nulls
 from ._watch import Verdict, Watch
 from ._written import read_calls
+
+_Events = AsyncGenerator[Event, None]
+_Force = Callable[[Handler, Request], _Events]
 
 _DESCRIBED = Adjustment(
     "tools_in_prompt", "Gave the tools, their calls and their results to the model as text."
 )
 _FORCED = Adjustment("tool_choice", "Forced the tool call with an output schema.")
+_TOLD = Adjustment("tool_choice", "Asked for the tool call in words, since the server cannot force one.")
 _RECOVERED = Adjustment("tool_call_recovered", "Took a tool call that the model had written as text.")
 _ASKED = Adjustment("tool_call_retry", "Asked again after a reply that may have been meant as a tool call.")
 _REFILLED = Adjustment("tool_call_retry", "Asked again, under its schema, for a call that lacked values.")
@@ -31,26 +36,29 @@ _IN_WORDS = "Answer in words, without calling a function."
 _NOT_OBJECTS = ("string", "integer", "number", "boolean", "array")
 
 
-def with_tool_calling(generate: Generate, *, native: bool = False) -> Handler:
+def with_tool_calling(generate: Generate, *, native: bool = False, constrained: bool = True) -> Handler:
     """Gives `tools` and `tool_choice` to a model that has `output_schema`, `system_role` and `multiturn`.
 
     With `native`, the model is still given its tools as tools, and gains `tool_choice` and the recovery of
     calls. It may report a call that its server could not parse as a `MalformedReplyError` whose reason is
     "malformed_tool_call".
+
+    Pass `constrained=False` if the server does not enforce an output schema. A forced call is then asked for
+    in words, and a reply without one is a `MalformedReplyError`.
     """
-    return partial(_tool_calling, generate, native)
+    return partial(_tool_calling, generate, native, _forced_by_schema if constrained else _forced_in_words)
 
 
-def _tool_calling(generate: Generate, native: bool, request: Request) -> AsyncGenerator[Event, None]:
+def _tool_calling(generate: Generate, native: bool, force: _Force, request: Request) -> _Events:
     send = partial(events_of, generate) if native else partial(_as_text, generate)
     if not request.tools:
         return send(request)
     if request.tool_choice in ("auto", "none"):
-        return _free(send, native, request)
-    return _forced(send, request, _FORCED)
+        return _free(send, native, force, request)
+    return force(send, request)
 
 
-async def _as_text(generate: Generate, request: Request) -> AsyncGenerator[Event, None]:
+async def _as_text(generate: Generate, request: Request) -> _Events:
     if request.tools or any(message.role == "tool" for message in request.messages):
         yield _DESCRIBED
         request = request.replace(messages=with_tools_described(request.messages, request.tools), tools=())
@@ -59,13 +67,42 @@ async def _as_text(generate: Generate, request: Request) -> AsyncGenerator[Event
             yield event
 
 
-async def _forced(send: Handler, request: Request, note: Adjustment) -> AsyncGenerator[Event, None]:
-    allowed = {tool.name: tool for tool in request.tools if request.tool_choice in ("required", tool.name)}
-    schema = call_schema(list(allowed.values()))
-    yield note
+async def _forced_by_schema(send: Handler, request: Request) -> _Events:
+    allowed = _allowed(request)
+    yield _FORCED
+    asking = request.replace(output_schema=call_schema(list(allowed.values())))
+    async with aclosing(_calls_only(send, asking, allowed)) as events:
+        async for event in events:  # the core refuses a turn that has no call
+            if isinstance(event, ToolCall) and event.name in allowed:
+                event = without_nulls(event, allowed[event.name])
+            yield event
+
+
+async def _forced_in_words(send: Handler, request: Request) -> _Events:
+    allowed = _allowed(request)
+    yield _TOLD
+    order = Message.user(f"Call {' or '.join(allowed)} now. Reply with the call alone.")
+    asking = _followed_by(request, order).replace(tools=tuple(allowed.values()), output_schema=None)
+    settled = False
+    async with aclosing(_calls_only(send, asking, allowed)) as events:
+        async for event in events:
+            settled |= isinstance(event, ToolCall) or (isinstance(event, Finish) and event.reason == "length")
+            yield event
+    if not settled:
+        raise MalformedReplyError(
+            f"{request.model.id} did not follow tool_choice={request.tool_choice!r}, "
+            "which its server cannot enforce."
+        )
+
+
+def _allowed(request: Request) -> dict[str, Tool]:
+    return {tool.name: tool for tool in request.tools if request.tool_choice in ("required", tool.name)}
+
+
+async def _calls_only(send: Handler, request: Request, allowed: dict[str, Tool]) -> _Events:
+    """The reply, with the calls that its text spells out in place of that text."""
     texts, calls = [], []
-    constrained = request.replace(tool_choice="auto", output_schema=schema, stream=False)
-    async with aclosing(send(constrained)) as events:
+    async with aclosing(send(request.replace(tool_choice="auto", stream=False))) as events:
         async for event in events:
             if isinstance(event, str | Text):
                 texts.append(event if isinstance(event, str) else event.text)
@@ -73,16 +110,17 @@ async def _forced(send: Handler, request: Request, note: Adjustment) -> AsyncGen
                 calls.append(event)
             else:
                 yield event
-    for call in calls or read_calls("".join(texts), allowed).calls:  # the core refuses a turn that has none
-        yield without_nulls(call, allowed[call.name]) if call.name in allowed else call
+    for call in calls or read_calls("".join(texts), allowed).calls:
+        yield call
 
 
-async def _free(send: Handler, native: bool, request: Request) -> AsyncGenerator[Event, None]:
+async def _free(send: Handler, native: bool, force: _Force, request: Request) -> _Events:
     """Lets the model choose. Only a reply that went wrong costs a second request."""
+    shown = ""  # the preamble of a call that was lost, which cannot be taken back
     for note, asking in _attempts(request):
         if note:
             yield note
-        reply = _Reply(request)
+        reply = _Reply(request, quiet=bool(shown))
         async with aclosing(reply.read(send, asking)) as events:
             async for event in events:
                 yield event
@@ -96,18 +134,21 @@ async def _free(send: Handler, native: bool, request: Request) -> AsyncGenerator
                         yield event
             reply = check if check.verdict == "calls" else reply
         if reply.verdict == "broken" or (reply.verdict == "calls" and not asking.tools):
+            shown = shown or reply.watch.passed.strip()
             continue
-        if reply.verdict != "calls" and reply.watch.held:
-            yield reply.watch.held
+        if reply.verdict != "calls":
+            rest = reply.watch.whole.lstrip().removeprefix(shown).lstrip() if shown else reply.watch.held
+            if rest:
+                yield rest
         yield reply.finish
         for call in reply.pending:
             if _needs_refill(call, request):
                 # A small model would fill the gap with words from the error, so it is not shown that.
                 messages = request.messages[:-2] if _failed_alike(call, request) else request.messages
                 named = request.replace(messages=messages, tool_choice=call.name)
-                async with aclosing(_forced(send, named, _REFILLED)) as events:
+                async with aclosing(force(send, named)) as events:
                     async for event in events:
-                        yield event
+                        yield _REFILLED if event is _FORCED or event is _TOLD else event
             else:
                 if native:
                     yield _RECOVERED
@@ -137,9 +178,10 @@ def _followed_by(request: Request, *messages: Message) -> Request:
 
 
 class _Reply:
-    """The reply to one request, and once it is read, what it came to."""
+    """The reply to one request, and once it is read, what it came to. A `quiet` one yields no text."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, quiet: bool = False) -> None:
+        self._quiet = quiet
         self.watch = Watch(request)
         self.finish = Finish()
         self.verdict: Verdict = "broken"
@@ -147,7 +189,7 @@ class _Reply:
         """The calls that were not yielded."""
         self.quoted = ""
 
-    async def read(self, send: Handler, request: Request) -> AsyncGenerator[Event, None]:
+    async def read(self, send: Handler, request: Request) -> _Events:
         """Yields all but the finish and the text that is held back."""
         feed = self.watch.feed
         others: list[Event] = []
@@ -155,7 +197,9 @@ class _Reply:
             async with aclosing(send(request)) as events:
                 async for event in events:
                     if isinstance(event, str | Text):
-                        if text := feed(event if isinstance(event, str) else event.text):
+                        if (
+                            text := feed(event if isinstance(event, str) else event.text)
+                        ) and not self._quiet:
                             yield text
                     elif isinstance(event, Finish):
                         self.finish = event
@@ -178,7 +222,7 @@ class _Reply:
         made = [(each.name, each.arguments) for each in others if isinstance(each, ToolCall)]
         self.pending += [call for call in written if (call.name, call.arguments) not in made]
         self.quoted = repr(self.watch.held[:500])
-        if (made or self.pending) and (verdict != "answer" or not self.watch.whole.strip()):
+        if (made or self.pending) and (verdict != "answer" or self._quiet or not self.watch.whole.strip()):
             verdict = "calls"
         elif not self.watch.whole.strip():
             only_thought = Thinking in kinds and self.finish.reason == "length"  # the core says what to do

@@ -32,8 +32,12 @@ class Watch:
         return "".join(self._held)
 
     @property
+    def passed(self) -> str:
+        return "".join(self._passed)
+
+    @property
     def whole(self) -> str:
-        return "".join(self._passed) + self.held
+        return self.passed + self.held
 
     def feed(self, text: str) -> str:
         """Returns what may be passed on now."""
@@ -94,7 +98,7 @@ class Watch:
 
     def _is_quoted(self, after: str) -> bool:
         """Whether a tagged call stands in code, in a sentence, or in the middle of the reply."""
-        before = "".join(self._passed)
+        before = self.passed
         inside = before.count("`") % 2 == 1 or not before.rstrip(" ").endswith((*"\n.!?:",))
         return bool(before) and (inside or bool(after))
 
