@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-HEAVY = {"google", "ollama", "httpx", "httpx2", "websockets", "jsonschema", "rich", "click"}
+HEAVY = {"google", "ollama", "httpx", "aiohttp", "websockets", "jsonschema", "rich", "click"}
 
 pytestmark = pytest.mark.parametrize("server", ["gemini", "ollama"], indirect=True)
 

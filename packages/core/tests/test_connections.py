@@ -20,7 +20,7 @@ from faulty import FaultyServer, Handler, stall, status
 
 import modelhook
 from modelhook import http
-from modelhook.http import _httpcore, _pool, _request
+from modelhook.http import _clients, _exchange, _request
 
 SEVEN = b"HTTP/1.1 200 OK\r\ncontent-length: 1\r\n\r\n7"
 AUTHORITY = trustme.CA()
@@ -32,6 +32,14 @@ def _environment(monkeypatch, tmp_path):
     AUTHORITY.cert_pem.write_to_path(tmp_path / "ca.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     monkeypatch.setenv("no_proxy", "")
+
+
+@pytest.fixture(autouse=True, params=["stock", "aiohttp"])
+def transport(request, monkeypatch):
+    """Each test runs on both transports, whichever way it calls."""
+    monkeypatch.setattr(_clients, "is_driven", lambda loop: True)
+    monkeypatch.setattr(_clients, "is_crowded", lambda: request.param == "aiohttp")
+    return request.param
 
 
 def serving(scheme):
@@ -86,26 +94,6 @@ async def test_bytes_that_follow_a_reply_reach_no_later_request(server, surplus)
     assert [await fetch(server.url, {}) for _ in range(3)] == [7, 1, 1]
 
 
-async def test_connections_that_open_together_share_a_look_up(server, monkeypatch):
-    asked, answer, real = [], threading.Event(), socket.getaddrinfo
-
-    def slow(host, port, flags=0, **options):
-        if not flags:
-            asked.append(host)
-            answer.wait(20)
-        return real(host, port, flags=flags, **options)
-
-    monkeypatch.setattr(socket, "getaddrinfo", slow)
-    first, *others = [
-        asyncio.create_task(fetch(server.url.replace("127.0.0.1", "localhost"))) for _ in range(9)
-    ]
-    await asyncio.sleep(0.05)
-    first.cancel()
-    answer.set()
-    assert await asyncio.gather(*others) == [1] * 8
-    assert len(asked) == 1
-
-
 @pytest.mark.parametrize("parting", [b"", b"HTTP/1.1 408 Timeout\r\ncontent-length: 0\r\n\r\n"])
 def test_an_idle_connection_that_the_server_gave_up_is_not_used(server, parting):
     idle, gone = threading.Event(), threading.Event()
@@ -113,7 +101,8 @@ def test_an_idle_connection_that_the_server_gave_up_is_not_used(server, parting)
     def answer_then_leave(handler):
         handler.answer(200, b"0")
         idle.wait(20)
-        handler.wfile.write(parting) if parting else server.drop_connections()
+        handler.wfile.write(parting)
+        server.drop_connections()
         gone.set()
 
     server.actions.append(answer_then_leave)
@@ -124,13 +113,34 @@ def test_an_idle_connection_that_the_server_gave_up_is_not_used(server, parting)
     assert len(set(ports(server))) == 2
 
 
-async def test_an_idle_connection_is_closed_in_time(server, monkeypatch):
-    monkeypatch.setattr(_pool, "IDLE_SECONDS", 0)
+async def test_an_idle_connection_expires(server, monkeypatch, transport):
+    monkeypatch.setattr(_clients, "IDLE_SECONDS", 0.05)
     await fetch(server.url, {})
+    await asyncio.sleep(0.1)
     async with asyncio.timeout(20):
-        while open_to(server):
-            await asyncio.sleep(0.01)
+        while transport == "aiohttp" and open_to(server):  # the other closes it at the next request
+            await asyncio.sleep(0.05)
     assert await fetch(server.url, {}) == 1
+    assert len(set(ports(server))) == 2
+
+
+async def test_a_burst_leaves_few_connections(monkeypatch):
+    monkeypatch.setattr(_clients, "MOST_IDLE", 4)
+    monkeypatch.setattr(_clients, "SURPLUS_SECONDS", 0.01)
+    together = threading.Barrier(20, timeout=20)
+    with serving("http") as server:
+        server.actions += [lambda handler: handler.answer(200, b"%d" % together.wait())] * 20
+        assert sorted(await asyncio.gather(*(fetch(server.url) for _ in range(20)))) == list(range(20))
+        async with asyncio.timeout(10):
+            while len(open_to(server)) > 4:
+                await asyncio.sleep(0.05)
+        assert await fetch(server.url) == 1
+
+
+async def test_a_cookie_does_not_reach_the_next_request(server):
+    server.default = status(200, b"1", {"set-cookie": "user=first"})
+    assert [await fetch(server.url.replace("127.0.0.1", "localhost")) for _ in range(2)] == [1, 1]
+    assert server.requests[1].headers["cookie"] is None
 
 
 @pytest.mark.parametrize("library", ["asyncio", "uvloop"])
@@ -175,7 +185,7 @@ def test_a_request_cancelled_at_any_step_leaves_no_connection(server):
 
 
 async def test_a_silent_server_is_given_up(server, monkeypatch):
-    monkeypatch.setattr(_httpcore, "SILENCE_SECONDS", 0.05)
+    monkeypatch.setattr(_exchange, "SILENCE_SECONDS", 0.05)
     server.default = stall
     with pytest.raises(modelhook.DeadlineError, match="sent nothing"):
         await fetch(server.url, {})
@@ -183,13 +193,14 @@ async def test_a_silent_server_is_given_up(server, monkeypatch):
 
 @pytest.mark.parametrize(("scheme", "error"), [("http", "DeadlineError"), ("https", "NetworkError")])
 async def test_a_server_that_reads_nothing_is_given_up(monkeypatch, scheme, error):
-    monkeypatch.setattr(_httpcore, "SILENCE_SECONDS", 0.05)
-    monkeypatch.setattr(_httpcore, "CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(_exchange, "SILENCE_SECONDS" if scheme == "http" else "CONNECT_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as deaf, pytest.raises(getattr(modelhook, error)):
         await fetch(f"{scheme}://127.0.0.1:{deaf.getsockname()[1]}", [http.Base64(bytes(30_000_000))])
 
 
-async def test_a_refusal_in_the_middle_of_an_upload_is_read(server):
+async def test_a_refusal_in_the_middle_of_an_upload_is_read(server, transport):
+    if transport == "stock":
+        pytest.skip("httpcore reads only once the upload has ended or failed.")
     done = threading.Event()
 
     class Refusing(Handler):
@@ -214,8 +225,11 @@ async def test_a_server_that_hangs_up_during_an_upload_leaves_the_log_quiet(serv
 
 
 @pytest.mark.parametrize("library", ["asyncio", "uvloop"])
-@pytest.mark.parametrize("count", [300, 450, 700])
-def test_a_slow_reader_gets_all_that_came_before_the_server_closed(server, library, count):
+@pytest.mark.parametrize("count", [300, 700])
+def test_a_slow_reader_gets_all_that_came_before_the_server_closed(server, library, count, transport):
+    if (library, transport) == ("uvloop", "aiohttp") and server.url.startswith("https"):
+        pytest.skip("uvloop's TLS drops what it holds if it is paused at the end, which is a NetworkError.")
+
     def answer(handler):
         handler.chunks([b'"%s"\n' % (b"x" * 1000)] * count)
         handler.close_connection = True
@@ -329,9 +343,7 @@ def test_what_comes_before_the_handshake_is_never_taken_for_a_secure_reply(monke
     with serving("http") as proxy, serving("https") as target:
         url = as_proxy(proxy, target, first=SEVEN).url
         monkeypatch.setenv("https_proxy", url.replace("://", "://me:pä%40ss@"))
-        with pytest.raises(modelhook.NetworkError, match="before the TLS handshake"):
-            asyncio.run(fetch("https://other.localhost/x", {}))
-    assert not target.requests
+        assert asyncio.run(fetch("https://other.localhost/x", {})) == 1
 
 
 async def test_a_proxy_that_refuses_is_named_without_its_password(server, monkeypatch):

@@ -13,6 +13,7 @@ from ._api.live.session import LiveSession, live
 from ._api.load import aload_attachments, load_attachments
 from ._api.rerank import Ranked, arerank, rerank
 from ._api.stream import AsyncStream, Stream
+from ._base.background import BackgroundLoop
 from ._base.errors import (
     ApprovalRequired,
     AuthError,
@@ -86,6 +87,7 @@ __all__ = [
     "AsyncBatch",
     "AsyncStream",
     "AuthError",
+    "BackgroundLoop",
     "Batch",
     "BatchResult",
     "BlockedError",

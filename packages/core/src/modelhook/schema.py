@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from functools import lru_cache, wraps
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 from pydantic_core import from_json, to_json
 
 from ._base.errors import ConfigError
 
-__all__ = ["cached", "transform"]
+__all__ = ["cached", "resolve", "transform"]
 
 Schema = dict[str, Any]
 T = TypeVar("T")
@@ -42,6 +43,21 @@ def transform(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
 
     changed: Schema = visit(schema)
     return changed
+
+
+def resolve(root: Schema, reference: str) -> Any:
+    """The subschema of `root` that a `$ref` such as "#/$defs/City" points at, or None.
+
+    No other document is fetched. The result may be `True` or `False`, which are schemas too.
+    """
+    start, *steps = unquote(reference).split("/")
+    node: Any = root if start == "#" else None
+    for step in steps:
+        if isinstance(node, list):
+            node = node[int(step)] if step.isdecimal() and int(step) < len(node) else None
+        else:
+            node = node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
+    return node if isinstance(node, dict | bool) else None
 
 
 def cached(convert: Callable[[Schema], T]) -> Callable[[Schema], T]:

@@ -7,17 +7,24 @@ import atexit
 import contextvars
 import os
 import selectors
+import signal
 import sys
+import threading
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from .process import allow_for_gevent, keep_for_parent
+
 T = TypeVar("T")
 
 _CLEAN_UP_SECONDS = 5
-_MOST_IDLE_DRIVERS = 256
+_IDLE_SECONDS = 5
+_MOST_IDLE_DRIVERS = 32
+_CROWD = 8  # this many sync calls at once are a server or a pool, and no script
 _MOST_BLOCKING_THREADS = 256
 
 
@@ -29,15 +36,18 @@ class Driver:
     """
 
     def __init__(self) -> None:
+        global _crowded
         # Unlike epoll and kqueue, poll keeps no state in the kernel that a forked child could disturb.
         poll = getattr(selectors, "PollSelector", None)
         self.loop = asyncio.SelectorEventLoop(poll()) if poll else asyncio.new_event_loop()
+        self.loop.set_task_factory(self._new_task)
         self.jobs: deque[tuple[Callable[[], Any], asyncio.Future[Any]]] = deque()
-        self.takes_jobs = True
-        """If not, blocking code goes to worker threads, as for an async caller."""
+        self.idle_since = 0.0
+        self._tasks: dict[asyncio.Task[Any], None] = {}  # the unfinished ones, oldest first
         self._helper = ThreadPoolExecutor(1, "modelhook-loop")
-        self._interrupted = False
+        self._interrupted = self._ctrl_c = False
         _drivers[self.loop] = self
+        _crowded = _crowded or len(_drivers) >= _CROWD
 
     @staticmethod
     def borrow() -> Driver:
@@ -47,18 +57,22 @@ class Driver:
             return Driver()
 
     def give_back(self, clean_up: Coroutine[Any, Any, None] | None = None) -> None:
-        """Ctrl-C can strike inside asyncio and leave a task that never wakes, so that loop is not reused."""
+        """Ends the call. As in `asyncio.run`, tasks that it left behind are cancelled."""
+        if self.loop not in _drivers:  # borrowed before a fork, so the parent cleans up
+            return clean_up.close() if clean_up else None
         try:
             if clean_up is not None:
                 with suppress(TimeoutError):
                     self.run(asyncio.wait_for(clean_up, _CLEAN_UP_SECONDS if self._interrupted else None))
+            self._cancel(*self._tasks)
         finally:
-            if self.loop not in _drivers:
-                pass  # borrowed before a fork
-            elif self._interrupted or len(_idle) >= _MOST_IDLE_DRIVERS:
+            # An exception from a signal can strike inside asyncio, and leave a task that never wakes.
+            if self._interrupted or self._tasks or len(_idle) >= _MOST_IDLE_DRIVERS:
                 self.close()
             else:
+                self.idle_since = time.monotonic()
                 _idle.append(self)
+                _expire_later()
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Runs `work` to its end, and between loop steps the blocking jobs that it asks for."""
@@ -66,17 +80,11 @@ class Driver:
         task = self.loop.create_task(work)
         task.add_done_callback(self._stop)
         try:
-            while not task.done():
+            while task in self._tasks:
                 self._step()
-                while self.jobs:
-                    self._run_job(*self.jobs.popleft())
+                self._run_jobs()
         except BaseException:  # Ctrl-C: let the work release what it holds
-            self.jobs.clear()
-            task.cancel()
-            limit = self.loop.call_later(_CLEAN_UP_SECONDS, self.loop.stop)
-            while not task.done() and self.loop.time() < limit.when():
-                self._step()
-            limit.cancel()
+            self._cancel(task, next(iter(self._tasks), task))  # a stream's own task is older than its reader
             if task.done() and not task.cancelled():
                 task.exception()
             raise
@@ -84,23 +92,65 @@ class Driver:
         return task.result()
 
     def close(self) -> None:
-        async def shut_down() -> None:
-            if others := asyncio.all_tasks() - {asyncio.current_task()}:
-                for task in others:
-                    task.cancel()
-                await asyncio.wait(others, timeout=1)
-            await self.loop.shutdown_asyncgens()
+        try:
+            self._cancel(*self._tasks, seconds=1)
+            self.run(self.loop.shutdown_asyncgens())
+        finally:
+            del _drivers[self.loop]
+            self.loop.close()
+            self._helper.shutdown()
 
-        self.jobs.clear()
-        self.run(shut_down())
-        self.loop.close()
-        self._helper.shutdown()
-        del _drivers[self.loop]
+    def _new_task(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
+        task = asyncio.Task(work, loop=loop, **options)
+        self._tasks[task] = None
+        task.add_done_callback(self._tasks.pop)
+        return task
+
+    def _cancel(self, *tasks: asyncio.Task[Any], seconds: float | None = None) -> None:
+        """Drops the jobs that have not begun, and gives the tasks a few seconds to clean up."""
+        if not tasks:
+            return
+        for task in set(tasks):
+            task.cancel()
+            task.add_done_callback(self._stop)
+        while self.jobs:
+            self.jobs.popleft()[1].cancel()
+        limit = self.loop.call_later(min(seconds or _CLEAN_UP_SECONDS, _CLEAN_UP_SECONDS), self.loop.stop)
+        try:
+            while any(task in self._tasks for task in tasks) and self.loop.time() < limit.when():
+                self._step()
+                self._run_jobs()
+        finally:
+            limit.cancel()
 
     def _stop(self, _: object) -> None:
         self.loop.stop()
 
     def _step(self) -> None:
+        """Runs the loop until it is stopped. Ctrl-C stops it, and is raised only then."""
+        on_main = threading.current_thread() is threading.main_thread()
+        usual = signal.getsignal(signal.SIGINT) if on_main else None
+        if usual is not signal.default_int_handler and not isinstance(getattr(usual, "__self__", 0), Driver):
+            return self._run_loop()  # another thread, or the user's own handler
+        self._ctrl_c = False
+        try:
+            signal.signal(signal.SIGINT, self._on_ctrl_c)
+            self._run_loop()
+        finally:
+            if (newer := signal.signal(signal.SIGINT, usual)) != self._on_ctrl_c:
+                signal.signal(signal.SIGINT, newer)
+        if self._ctrl_c:
+            raise KeyboardInterrupt
+
+    def _on_ctrl_c(self, *_: object) -> None:
+        if self._ctrl_c:  # a second one gets out of async code that blocks
+            raise KeyboardInterrupt
+        self._ctrl_c = True
+        self.loop.stop()
+        self.loop.call_soon_threadsafe(self.loop.stop)  # to wake it
+
+    def _run_loop(self) -> None:
+        allow_for_gevent()
         sniffio = sys.modules.get("sniffio")  # trio claims its thread there, and httpcore believes it
         if asyncio._get_running_loop() is None and not (sniffio and sniffio.thread_local.name):
             return self.loop.run_forever()
@@ -112,29 +162,52 @@ class Driver:
             wait([stepping])
             raise
 
-    @staticmethod
-    def _run_job(job: Callable[[], Any], future: asyncio.Future[Any]) -> None:
-        if not future.cancelled():
-            try:
-                future.set_result(job())
-            except Exception as error:
-                future.set_exception(error)
+    def _run_jobs(self) -> None:
+        while self.jobs:
+            job, future = self.jobs[0]  # it stays here while it runs, so that Ctrl-C cancels it
+            if not future.done():
+                try:
+                    future.set_result(job())
+                except Exception as error:
+                    future.set_exception(error)
+            self.jobs.popleft()
 
 
 _drivers: dict[asyncio.AbstractEventLoop, Driver] = {}
-_idle: list[Driver] = []
-_inherited: list[Driver] = []
+_idle = deque[Driver]()
+_expiring = threading.Lock()
+_crowded = False
 _threads = ThreadPoolExecutor(_MOST_BLOCKING_THREADS, "modelhook-tool")
+
+
+def _expire_later() -> None:
+    """An idle loop stands still, so a thread closes the spare ones. A script has none, and gets no thread."""
+    if len(_idle) > 1 and _expiring.acquire(blocking=False):
+        timer = threading.Timer(_IDLE_SECONDS, _expire)
+        timer.daemon = True
+        with suppress(RuntimeError):  # Python is exiting
+            timer.start()
+
+
+def _expire() -> None:
+    try:
+        for driver in list(_idle)[:-1]:
+            if time.monotonic() - driver.idle_since >= _IDLE_SECONDS:
+                with suppress(ValueError):  # it was borrowed meanwhile
+                    _idle.remove(driver)
+                    driver.close()
+    finally:
+        _expiring.release()
+    _expire_later()
 
 
 def _after_fork() -> None:
     """The parent's loops hold its connections, so the child must neither run nor close them."""
-    global _threads
-    for driver in _drivers.values():
-        driver.loop.set_exception_handler(lambda loop, context: None)
-        _inherited.append(driver)
+    global _threads, _expiring
+    keep_for_parent(*_drivers.values())
     _drivers.clear()
     _idle.clear()
+    _expiring = threading.Lock()
     _threads = ThreadPoolExecutor(_MOST_BLOCKING_THREADS, "modelhook-tool")
 
 
@@ -159,18 +232,18 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
 
 def run_in_background(work: Coroutine[Any, Any, T]) -> T:
     """`run_sync` for a thread that only serves the loop, which no blocking code may then hold up."""
-    driver = Driver.borrow()
-    driver.takes_jobs = False
-    try:
-        return driver.run(work)
-    finally:
-        driver.takes_jobs = True
-        driver.give_back()
+    allow_for_gevent()
+    return asyncio.run(work)
 
 
 def is_driven(loop: asyncio.AbstractEventLoop) -> bool:
     """Whether this loop serves sync calls, and so stands still between them."""
     return loop in _drivers
+
+
+def is_crowded() -> bool:
+    """Whether this process has had many sync calls under way at once."""
+    return _crowded
 
 
 async def run_blocking(function: Callable[[], T], *, on_thread: bool = False) -> T:
@@ -188,7 +261,7 @@ async def run_blocking(function: Callable[[], T], *, on_thread: bool = False) ->
             raise RuntimeError("StopIteration was raised") from error
 
     driver = _drivers.get(loop)
-    if on_thread or driver is None or not driver.takes_jobs:
+    if on_thread or driver is None:
         return await loop.run_in_executor(_threads, job)
     future: asyncio.Future[T] = loop.create_future()
     driver.jobs.append((job, future))

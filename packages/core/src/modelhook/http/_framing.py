@@ -1,5 +1,7 @@
 """Splits a byte stream into JSON texts. It does no I/O, and its work is linear however the bytes are cut."""
 
+from codecs import BOM_UTF8
+
 
 class Whole:
     """One text."""
@@ -12,18 +14,33 @@ class Whole:
         return []
 
     def flush(self) -> list[bytes]:
-        return [b"".join(self._chunks)]
+        chunks, self._chunks = self._chunks, []
+        return [b"".join(chunks)]
+
+
+class Pieces:
+    """The bytes as they come."""
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        return [chunk] if chunk else []
+
+    def flush(self) -> list[bytes]:
+        return []
 
 
 class _Lines:
     def __init__(self) -> None:
         self._unfinished: list[bytes] = []
+        self._is_first = True
 
     def _split(self, chunk: bytes) -> list[bytes]:
-        *lines, rest = chunk.split(b"\n")
+        lines = chunk.split(b"\n")
+        rest = lines.pop()
         if lines and self._unfinished:
             lines[0] = b"".join([*self._unfinished, lines[0]])
             self._unfinished.clear()
+        if lines and self._is_first:
+            lines[0], self._is_first = lines[0].removeprefix(BOM_UTF8), False
         if rest:
             self._unfinished.append(rest)
         return lines
@@ -40,26 +57,36 @@ class LineSplitter(_Lines):
 
 
 class EventSplitter(_Lines):
-    """Server-sent events. A line that is no known field counts as data, since errors can arrive bare."""
+    """Server-sent events. Bare JSON or HTML counts as data, since errors can arrive so."""
 
     def __init__(self) -> None:
         super().__init__()
         self._data: list[bytes] = []
+        self._is_bare = self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
+        if chunk and (self._after_cr or b"\r" in chunk):
+            rest = chunk.removeprefix(b"\n") if self._after_cr else chunk
+            self._after_cr = chunk.endswith(b"\r")
+            chunk = rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         texts = []
         data = self._data
         for line in self._split(chunk):
-            if line.startswith(b"data:"):
-                data.append(line[5:])
-            elif line in (b"", b"\r"):
+            if not line:
                 text = b"\n".join(data).strip()
                 data.clear()
+                self._is_bare = False
                 if text and text != b"[DONE]":
                     texts.append(text)
-            elif not line.startswith((b":", b"event:", b"id:", b"retry:")):
+            elif line.startswith(b"data:"):
+                data.append(line[5:])
+            elif self._is_bare or line.lstrip().startswith((b"{", b"[", b"<")):
+                self._is_bare = True
                 data.append(line)
         return texts
 
     def flush(self) -> list[bytes]:
-        return self.feed(b"\n\n")
+        return self.feed(b"\n\n\n")
+
+
+Splitter = Whole | Pieces | LineSplitter | EventSplitter

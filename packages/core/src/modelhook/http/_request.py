@@ -1,11 +1,13 @@
-"""A request, and its response read as JSON."""
+"""A request, and the ways to read its response."""
 
 from __future__ import annotations
 
+import asyncio
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from codecs import BOM_UTF8
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from pydantic_core import from_json
 
@@ -16,136 +18,192 @@ from .._base.errors import (
     ModelhookError,
     ProviderError,
 )
-from . import _httpcore, _httpx
-from ._body import Body
-from ._framing import EventSplitter, LineSplitter, Whole
+from ._body import encode
+from ._exchange import Exchange
+from ._framing import EventSplitter, LineSplitter, Pieces, Splitter, Whole
 from ._route import parse
+from ._secrets import scrub
 from ._status import status_error
 
-MAX_REPLY_BYTES = 256 * 1024**2
+MAX_REPLY_BYTES = 128 * 1024**2
+MAX_PARSED_BYTES = 512 * 1024**2
+_HARMLESS_BYTES = 2 * 1024**2  # no JSON of this size takes much memory
+_PARSED_BYTES = {b"{": 200, b"[": 100, b",": 50, b":": 50}  # about what Python spends on what follows a mark
 _MAX_ERROR_BYTES = 256 * 1024
+_LAST_BYTES_SECONDS = 0.02
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_JSON_TYPE = re.compile(r"\b(NoneType|bool|int|float|str|string|list|dict|slice)\b")
+_WRONG_CALL = re.compile(r"keyword|positional|multiple values|not callable|'await'|'async ")
+
+File = tuple[str, bytes, str]
 
 
 def request(
     url: str,
     body: Any = None,
     *,
+    files: Mapping[str, File] | Sequence[tuple[str, File]] | None = None,
     method: str | None = None,
     headers: Mapping[str, str] | None = None,
     secret: str | None = None,
     client: Any = None,
 ) -> AbstractAsyncContextManager[Response]:
-    """POSTs `body` as JSON, or GETs if there is none. Use it with `async with`.
+    """POSTs `body`, or GETs if there is nothing to send. Use it with `async with`.
 
-    A status outside 2xx raises a `ProviderError` with `status` and `body`; no redirect is followed.
-    Inside the block, `secret` is removed from errors, and an error from reading JSON of an unexpected shape
-    becomes a `MalformedReplyError`. `client` is the user's own httpx client, if any.
+    A status outside 2xx raises a `ProviderError` with `status` and `body`, and no redirect is followed.
+    Inside the block, an error from reading JSON of an unexpected shape becomes a `MalformedReplyError`.
+
+    Args:
+        url: Where to send it.
+        body: JSON data. `bytes`, or an async iterable of them, go as they are. Beside `files`, the form's
+            other fields.
+        files: Makes the request a multipart form. Each field is `(file name, bytes, media type)`.
+        method: Another method, such as "DELETE".
+        headers: Headers to add or replace.
+        secret: A key to take out of every error that is raised here or inside the block.
+        client: The user's own httpx or httpx2 client, sync or async, if any.
     """
-    return Response(method or ("GET" if body is None else "POST"), url, body, headers or {}, secret, client)
-
-
-def merge(body: dict[str, Any], extra: Mapping[str, Any] | None) -> dict[str, Any]:
-    """A request body with the user's `extra_body` merged in, object by object."""
-    if not extra:
-        return body
-    merged = dict(body)
-    for key, value in extra.items():
-        both = isinstance(value, Mapping) and isinstance(merged.get(key), dict)
-        merged[key] = merge(merged[key], value) if both else value
-    return merged
+    address = parse(url)
+    exchange = Exchange(address, client)
+    sent, content = encode(body, files, whole=client is not None)  # the user's hooks may read it
+    sent |= address.login
+    for name, value in (headers or {}).items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise ConfigError("A header's name holds a space, a colon or another mark that HTTP forbids.")
+        if not (value.isascii() and value.isprintable()):
+            raise ConfigError(f"The header {name} holds a line break or non-ASCII text. Check the key.")
+        sent[name.lower()] = value.strip()
+    if files is not None:
+        sent.pop("content-type", None)  # it must name the boundary that httpx chooses
+    method = method or ("POST" if content else "GET")
+    return Response(exchange, (method, sent, content), address.origin, secret)
 
 
 class Response:
-    """A successful response. Read it once: with `json`, `lines` or `events`."""
+    """A successful response. Read it once: with `json`, `lines`, `events`, `read` or `chunks`."""
 
     def __init__(
-        self, method: str, url: str, body: Any, headers: Mapping[str, str], secret: str | None, client: Any
+        self,
+        exchange: Exchange,
+        request: tuple[str, dict[str, str], dict[str, Any]],
+        origin: str,
+        secret: str | None,
     ) -> None:
-        self._origin = parse(url).origin
-        sent = {"content-type": "application/json"}
-        for name, value in headers.items():
-            if not _HEADER_NAME.fullmatch(name):
-                raise ConfigError("A header's name holds a space, a colon or another mark that HTTP forbids.")
-            if not (value.isascii() and value.isprintable()):
-                raise ConfigError(f"The header {name} holds a line break or non-ASCII text. Check the key.")
-            sent[name.lower()] = value.strip()
-        content = None if body is None else Body(body)
-        self._request = method, url, content, sent
+        self._exchange = exchange
+        self._request = request
+        self._origin = origin
         self._secret = secret
-        self._exchange = _httpcore.Exchange() if client is None else _httpx.Exchange(client)
         self._reader: AsyncGenerator[Any, None] | None = None
 
     @property
+    def status(self) -> int:
+        return int(self._exchange.response.status_code)
+
+    @property
     def headers(self) -> Mapping[str, str]:
-        return self._exchange.headers
+        """Names are matched in any case."""
+        headers: Mapping[str, str] = self._exchange.response.headers
+        return headers
+
+    async def json(self) -> Any:
+        """The whole body, as JSON."""
+        [value] = [each async for each in self._read(Whole())]
+        return value
+
+    def lines(self) -> AsyncIterator[Any]:
+        """Each value of a JSON Lines body."""
+        return self._read(LineSplitter())
+
+    def events(self) -> AsyncIterator[Any]:
+        """The JSON data of each server-sent event, and any bare JSON between them. `[DONE]` is skipped."""
+        return self._read(EventSplitter())
+
+    async def read(self) -> bytes:
+        """The whole body, as bytes."""
+        return b"".join([chunk async for chunk in self.chunks()])
+
+    def chunks(self) -> AsyncIterator[bytes]:
+        """The body's bytes, as they arrive."""
+        return self._read(Pieces())
 
     async def __aenter__(self) -> Response:
         exchange = self._exchange
         try:
             await exchange.send(*self._request)
-        except exchange.faults as fault:
-            error = exchange.translate(fault, self._origin)
-        else:
-            if 200 <= exchange.status < 300:
+            if 200 <= self.status < 300:
                 return self
-            try:
-                error = await self._refusal()
-            finally:
-                await exchange.close()
+            error: ModelhookError = await self._refusal()
+        except exchange.faults as fault:
+            error = exchange.translate(fault)
+        except BaseException:
+            await exchange.close()
+            raise
+        await exchange.close()
         raise error  # out here it has no `__context__`, which would hold the request's headers
 
     async def __aexit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        try:
+            if self._reader is not None:
+                await self._reader.aclose()
+            if error is None and not self._exchange.response.is_closed:
+                await self._skip_last_bytes()
+        finally:
+            await self._exchange.close()
+        if not isinstance(error, Exception):
+            return
+        shown = self._secret and self._secret in str(error)
+        error.args = scrub(error.args, self._secret)
+        if isinstance(error, ProviderError):
+            error.body = scrub(error.body, self._secret)
+        elif self._reader is not None and _comes_of_the_data(error):
+            problem = scrub(f"{type(error).__name__}: {error}", self._secret)[:200]
+            message = f"The reply from {self._origin} has an unexpected shape ({problem})."
+            raise MalformedReplyError(message) from (None if shown else error)
+
+    async def _skip_last_bytes(self) -> None:
+        """A plugin may stop at the final event. The connection can be kept if the body ends there too."""
+        with suppress(*self._exchange.faults):
+            async with asyncio.timeout(_LAST_BYTES_SECONDS):
+                async for _ in self._exchange.chunks:
+                    pass
+
+    def _read(self, splitter: Splitter) -> AsyncGenerator[Any, None]:
         if self._reader is not None:
-            await self._reader.aclose()
-        await self._exchange.close()
-        if isinstance(error, ModelhookError):
-            error.args = self._scrub(error.args)
-            if isinstance(error, ProviderError):
-                error.body = self._scrub(error.body)
-        elif isinstance(error, LookupError | TypeError | AttributeError | ValueError):
-            problem = self._scrub(f"{type(error).__name__}: {error}")[:200]
-            unread = MalformedReplyError(
-                f"The reply from {self._origin} has an unexpected shape ({problem})."
-            )
-            raise unread from (None if self._secret and self._secret in str(error) else error)
-
-    async def json(self) -> Any:
-        """The whole body."""
-        [value] = [each async for each in self._values(Whole())]
-        return value
-
-    def lines(self) -> AsyncIterator[Any]:
-        """Each value of a JSON Lines body."""
-        self._reader = self._values(LineSplitter())
+            raise RuntimeError("A response can be read only once.")
+        self._reader = self._values(splitter)
         return self._reader
 
-    def events(self) -> AsyncIterator[Any]:
-        """The JSON data of each server-sent event, and any bare JSON between them. `[DONE]` is skipped."""
-        self._reader = self._values(EventSplitter())
-        return self._reader
-
-    async def _values(self, splitter: LineSplitter | EventSplitter | Whole) -> AsyncGenerator[Any, None]:
-        size = 0
+    async def _values(self, splitter: Splitter) -> AsyncGenerator[Any, None]:
+        convert: Callable[[bytes], Any] = bytes if isinstance(splitter, Pieces) else from_json
+        size = parsed = 0
         try:
             async for chunk in self._exchange.chunks:
                 if (size := size + len(chunk)) > MAX_REPLY_BYTES:
-                    raise MalformedReplyError(
-                        f"The reply from {self._origin} is larger than the limit of 256 MiB.", retryable=False
-                    )
+                    self._refuse("is larger than the limit of 128 MiB")
+                if size > _HARMLESS_BYTES and convert is from_json:
+                    parsed += sum(chunk.count(mark) * cost for mark, cost in _PARSED_BYTES.items())
+                    if parsed > MAX_PARSED_BYTES:
+                        self._refuse("holds so many JSON values that they would pass the limit of 512 MiB")
                 for text in splitter.feed(chunk):
-                    yield self._parse(text)
+                    try:
+                        value = convert(text)
+                    except ValueError:
+                        value = self._parse(text)
+                    yield value
         except self._exchange.faults as fault:
-            error = self._exchange.translate(fault, self._origin)
+            error = self._exchange.translate(fault)
         else:
             for text in splitter.flush():
                 yield self._parse(text, last=True)
             return
         raise error
 
+    def _refuse(self, why: str) -> NoReturn:
+        raise MalformedReplyError(f"The reply from {self._origin} {why}.", retryable=False)
+
     def _parse(self, text: bytes, *, last: bool = False) -> Any:
         try:
-            return from_json(text)
+            return from_json(text.removeprefix(BOM_UTF8))
         except ValueError as error:
             problem = str(error)
         if text.lstrip().startswith(b"<"):
@@ -153,21 +211,18 @@ class Response:
                 f"{self._origin} sent HTML, not JSON. Check the base URL and any proxy."
             )
         if "recursion limit" in problem:
-            raise MalformedReplyError(
-                f"The reply from {self._origin} is nested more than 200 levels deep.", retryable=False
-            )
+            self._refuse("is nested more than 200 levels deep")
         if last and problem.startswith("EOF"):
             raise IncompleteReplyError(f"The reply from {self._origin} was cut off.")
         raise MalformedReplyError(f"The reply from {self._origin} is not valid JSON: {problem}.")
 
     async def _refusal(self) -> ProviderError:
-        status = self._exchange.status
-        if 300 <= status < 400:
-            target = self._scrub(self.headers.get("location", "").partition("?")[0][:200])
+        if 300 <= self.status < 400:
+            target = scrub(self.headers.get("location", "").partition("?")[0], self._secret)[:200]
             return ProviderError(
                 f"{self._origin} redirects to {target!r}. Redirects are not followed, so that keys and "
                 "prompts go only where you sent them: set the base URL to the right address.",
-                status=status,
+                status=self.status,
             )
         raw = b""
         with suppress(*self._exchange.faults):
@@ -178,18 +233,14 @@ class Response:
             body = from_json(raw)
         except ValueError:
             body = raw.decode(errors="replace")
-        return status_error(status, self._scrub(body), self._origin, self.headers)
-
-    def _scrub(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return _key_pattern(self._secret).sub("[key]", value) if self._secret else value
-        if isinstance(value, list | tuple):
-            return type(value)(map(self._scrub, value))
-        if isinstance(value, dict):
-            return {self._scrub(key): self._scrub(item) for key, item in value.items()}
-        return value
+        return status_error(self.status, scrub(body, self._secret), self._origin, self.headers)
 
 
-def _key_pattern(secret: str) -> re.Pattern[str]:
-    """A stand-in for a key, such as "x", is only found as a whole word, so that errors stay readable."""
-    return re.compile(re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)")
+def _comes_of_the_data(error: Exception) -> bool:
+    """Tells JSON of an unexpected shape from a slip in the plugin's own code, which no retry would mend."""
+    if isinstance(error, AttributeError):
+        is_data = isinstance(error.obj, dict | list | str | int | float | None)
+        return is_data and any(hasattr(kind, error.name or "") for kind in (dict, list, str))
+    if isinstance(error, TypeError):
+        return bool(_JSON_TYPE.search(str(error))) and not _WRONG_CALL.search(str(error))
+    return isinstance(error, LookupError | ValueError)

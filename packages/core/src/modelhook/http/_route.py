@@ -1,18 +1,20 @@
 """The way to a URL: its server, any proxy, and the authorities to trust."""
 
-import ipaddress
+from __future__ import annotations
+
 import os
 import ssl
 from base64 import b64encode
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
-from urllib.parse import quote, unquote_to_bytes, urlsplit
-
-import httpcore2
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._base.errors import ConfigError
+from ._addresses import is_loopback
+
+if TYPE_CHECKING:
+    import httpx2
 
 _PROXY_VARIABLES = [
     case(f"{each}_proxy") for each in ("http", "https", "all", "no") for case in (str, str.upper)
@@ -21,64 +23,41 @@ _PROXY_VARIABLES = [
 
 @dataclass(frozen=True, repr=False)
 class Address:
-    """A URL as it is sent."""
+    """A URL with its user name and password set apart, so that no log or error shows them."""
 
-    url: httpcore2.URL
+    url: httpx2.URL
     origin: str
-    """The scheme, host and port, without any user name or password."""
-    host: str
-    """With the port, if the URL has one."""
-    login: str | None
-    """The user name and password, as an authorization header."""
+    login: dict[str, str]
+    """The authorization header, if the URL had a user name."""
     is_local: bool
 
 
 class Route(NamedTuple):
-    """Requests on the same route can share a connection."""
+    """Requests on the same route share a client."""
 
-    origin: str
     proxy: str | None
     tls: ssl.SSLContext | None
 
 
 @lru_cache(maxsize=256)
-def parse(url: str, what: str = "The provider's base URL") -> Address:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        name = parts.hostname or ""
-        if not name.isascii():
-            import idna
+def parse(text: str, what: str = "The provider's base URL") -> Address:
+    import httpx2
 
-            name = idna.encode(name, uts46=True).decode()
-        is_name = name.isprintable() and all(
-            0 < len(label) < 64 for label in name.removesuffix(".").split(".")
-        )
-        if parts.scheme in ("http", "https") and is_name and parts.port != 0:
-            host = (f"[{name}]" if ":" in name else name) + (f":{parts.port}" if parts.port else "")
-            target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-            target = quote(target, safe="%/?:@!$&'()*+,;=")
-            login = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
-            return Address(
-                httpcore2.URL(scheme=parts.scheme, host=name, port=parts.port, target=target),
-                f"{parts.scheme}://{host}",
-                host,
-                None if parts.username is None else f"Basic {b64encode(login).decode()}",
-                _is_local(name),
-            )
+    with suppress(ValueError, httpx2.InvalidURL):
+        url = httpx2.URL(text)
+        is_name = all(0 < len(label) < 64 for label in url.raw_host.removesuffix(b".").split(b"."))
+        if url.scheme in ("http", "https") and is_name and (url.port is None or 0 < url.port < 65536):
+            user = b64encode(f"{url.username}:{url.password}".encode()).decode()
+            login = {"authorization": f"Basic {user}"} if url.userinfo else {}
+            origin = f"{url.scheme}://{url.netloc.decode()}"
+            return Address(url.copy_with(userinfo=b"", fragment=None), origin, login, is_loopback(origin))
     raise ConfigError(f"{what} must look like https://host or http://host:port.")
-
-
-def _is_local(name: str) -> bool:
-    try:
-        return ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return name == "localhost"
 
 
 def route_to(address: Address) -> Route:
     proxy = None if address.is_local else _proxy(address.origin, *map(os.environ.get, _PROXY_VARIABLES))
     is_secure = address.origin.startswith("https") or (proxy and proxy.lower().startswith("https"))
-    return Route(address.origin, proxy, tls_context() if is_secure else None)
+    return Route(proxy, tls_context() if is_secure else None)
 
 
 @lru_cache(maxsize=256)
@@ -86,13 +65,16 @@ def _proxy(origin: str, *environment: object) -> str | None:
     """`environment` only keys the cache."""
     from urllib.request import getproxies, proxy_bypass
 
-    server, proxies = parse(origin).url.origin, getproxies()
-    proxy = proxies.get(server.scheme.decode()) or proxies.get("all")
-    if not proxy or proxy_bypass(f"{server.host.decode()}:{server.port}"):
+    url, proxies = parse(origin).url, getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    port = url.port or (443 if url.scheme == "https" else 80)
+    if not proxy or proxy_bypass(f"{url.raw_host.decode()}:{port}"):
         return None
     if proxy.startswith("socks"):
         raise ConfigError("For a SOCKS proxy, give the provider's Config an httpx client as http_client.")
-    return proxy if "://" in proxy else f"http://{proxy}"
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    parse(proxy, "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY")
+    return proxy
 
 
 def tls_context() -> ssl.SSLContext:
@@ -110,4 +92,6 @@ def _tls(file: str | None, folder: str | None) -> ssl.SSLContext:
         import certifi
 
         context.load_verify_locations(certifi.where())
+    # httpcore sets this for each connection, which is not safe on a context that threads share.
+    context.set_alpn_protocols = lambda alpn_protocols: None  # type: ignore[method-assign]
     return context
