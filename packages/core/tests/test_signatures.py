@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import functools
+import io
+import typing
 from typing import TYPE_CHECKING, Annotated, NotRequired, TypedDict, Unpack
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, AliasChoices, BaseModel, Field
+from typing_extensions import Doc
 
 import modelhook
 from modelhook import Tool, ToolCall, ToolContext, as_tool
+from modelhook._tools.context import check_context
 from modelhook_mock import scripted
 
 if TYPE_CHECKING:
@@ -191,3 +195,84 @@ def test_a_constraint_that_pydantic_cannot_check_is_refused():
     for options in {"tools": [look_up]}, {"output": Code}:
         with pytest.raises(modelhook.ConfigError, match="look-around"):
             modelhook.generate(scripted(), "go", **options)
+
+
+def test_an_alias_names_the_parameter():
+    def send(
+        from_: Annotated[str, Field(alias="from")],
+        in_: Annotated[int, Doc("Minutes.")] | None = Field(None, validation_alias=AliasChoices("in", "at")),
+        cc_: str = Field("nobody", alias="cc"),
+        **headers: str,
+    ):
+        """Args:
+        from_: The sender.
+        cc: A copy.
+        """
+        return [from_, in_, cc_]
+
+    calls = [ToolCall("send", {"from": "a", "in": 1}), ToolCall("send", {"from": "a", "in_": "x"})]
+    model = scripted(calls, "Sent")
+    good, bad = modelhook.generate(model, "Send", tools=[send]).messages[2].tool_results
+    assert good.content == ["a", 1, "nobody"]
+    assert bad.is_error
+    properties = model.requests[0].tools[0].parameters["properties"]
+    notes = {name: each["description"] for name, each in properties.items()}
+    assert notes == {"from": "The sender.", "in": "Minutes.", "cc": "A copy."}
+
+
+@pytest.mark.parametrize("summary", ["", "Go.\n\n", "Go.\n"])
+@pytest.mark.parametrize(
+    "section",
+    [
+        "Args:\n    a: One.\n    b (int): Two.",
+        "Args:\na: One.\nb: Two.\nReturns:\n    Nothing.",
+        "Args:\n\n    a: One.\n\nKeyword Args:\n    b: Two.",
+        "Keyword arguments:\na -- One.\nb -- Two.",
+        "parameters:\n- a (str): One.\n- `b`: Two.",
+        "## Arguments\n\n* `a` - One.\n* **b**: Two.",
+        "Args: a: One.\nb: Two.",
+        "Parameters\n----------\na : str\n    One.\n\nOther Parameters\n----------------\nb\n    Two.",
+        ":param a: One.\n:keyword int b: Two.",
+        "@param a: One.\n@param b: Two.",
+    ],
+)
+def test_each_usual_docstring_describes_the_parameters(summary, section):
+    def go(a: str, b: int): ...
+
+    go.__doc__ = summary + section
+    modelhook.generate(model := scripted("Hi"), "Hi", tools=[go])
+    [tool] = model.requests[0].tools
+    assert [each.get("description") for each in tool.parameters["properties"].values()] == ["One.", "Two."]
+    assert tool.description == summary.strip()
+
+
+class Closable(typing.Protocol):
+    def close(self): ...
+
+
+class Session(typing.TypedDict):
+    user: str
+
+
+@pytest.mark.parametrize(
+    ("wanted", "good", "bad"),
+    [
+        (Exception, KeyError(), 42),
+        (str, "a", None),
+        (float | None, 1, "1"),
+        (Annotated[list[int], "ids"], [], ()),
+        (typing.NewType("UserId", int), 1, "1"),
+        (typing.Literal["a"], "a", "b"),
+        (Session, {"user": "a"}, {}),
+        (Closable, io.StringIO(), 42),
+    ],
+)
+def test_a_context_of_the_wrong_type_is_refused(wanted, good, bad):
+    def typed(context: modelhook.ToolContext[wanted]): ...
+
+    def loose(context: modelhook.ToolContext, other: modelhook.ToolContext[typing.Any]): ...
+
+    check_context(modelhook.Tool("typed", function=typed), good)
+    check_context(modelhook.Tool("loose", function=loose), bad)
+    with pytest.raises(modelhook.ConfigError, match="typed needs a context= of type"):
+        check_context(modelhook.Tool("typed", function=typed), bad)

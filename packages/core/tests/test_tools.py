@@ -368,7 +368,7 @@ def test_a_result_becomes_json_data(value, content):
 
 
 @pytest.mark.parametrize(
-    "make", [object, lambda: ["\udcff"], lambda: 10**5000, lambda: (1 / each for each in [0])]
+    "make", [object, lambda: b"\xff", lambda: 10**5000, lambda: (1 / each for each in [0])]
 )
 def test_a_result_that_cannot_be_sent_leaves_a_conversation_that_resumes(make):
     with pytest.raises(modelhook.ToolFailed, match="JSON") as caught:

@@ -38,6 +38,7 @@ from ._base.errors import (
     UnknownNameError,
     UnsupportedError,
 )
+from ._base.exact_json import dump_json, parse_json
 from ._base.sync import run_sync
 from ._content.events import Adjustment, Event, Finish, Usage
 from ._content.messages import Message, Prompt
@@ -174,6 +175,7 @@ __all__ = [
     "batch",
     "default_registry",
     "define_model",
+    "dump_json",
     "dump_messages",
     "embed",
     "generate",
@@ -184,6 +186,7 @@ __all__ = [
     "load_attachments",
     "load_messages",
     "lookup_model",
+    "parse_json",
     "plugins",
     "rerank",
     "run_sync",

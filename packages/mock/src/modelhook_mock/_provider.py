@@ -4,14 +4,29 @@ import asyncio
 import hashlib
 import re
 from collections.abc import AsyncIterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import modelhook
 from modelhook import Capabilities, Event, Finish, Model, Registry, Usage
 
-_OFF = asdict(Capabilities()).keys() - {"needs_media", "gives", "context_window", "embed_media", "rerank"}
-EVERYTHING = Capabilities(**dict.fromkeys(_OFF, True) | {"gives": ("text", "image", "audio", "video")})
+EVERYTHING = Capabilities(
+    multiturn=True,
+    system_role=True,
+    media=True,
+    media_urls=True,
+    tools=True,
+    tool_choice=True,
+    tool_media=True,
+    output_schema=True,
+    tools_with_output=True,
+    server_tools=True,
+    server_with_custom_tools=True,
+    gives=("text", "image", "audio", "video"),
+    embed=True,
+    live=True,
+    free=True,
+)
 
 
 @dataclass(frozen=True)

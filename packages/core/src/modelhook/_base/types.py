@@ -1,9 +1,17 @@
-"""Python types as JSON Schemas."""
+"""Python types, as JSON Schemas and as readers of JSON."""
 
+import copy
+import json
+import re
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import from_json, to_json
+
+from .exact_json import holds_exact, read_number
+
+_ROUNDED_INTEGER = re.compile(r"\.0(?<=\d{16}\.0)")
 
 
 class _WithoutFieldTitles(GenerateJsonSchema):
@@ -13,9 +21,28 @@ class _WithoutFieldTitles(GenerateJsonSchema):
         return False  # a title that repeats the field's name only costs tokens
 
 
-def json_schema(adapter: TypeAdapter[Any]) -> dict[str, Any]:
-    """The type's schema. A recursive type's root is spelt out, since providers want its `type` there."""
-    schema = adapter.json_schema(schema_generator=_WithoutFieldTitles)
-    if reference := schema.pop("$ref", None):
-        schema.update(schema["$defs"][reference.rpartition("/")[2]])
-    return schema
+class JsonType:
+    """A type that reads JSON by JSON's rules, so that strict types pass, and with every digit of a number."""
+
+    def __init__(self, wanted: Any) -> None:
+        self._adapter = TypeAdapter[Any](wanted)
+        self.schema = self._adapter.json_schema(schema_generator=_WithoutFieldTitles)
+        if reference := self.schema.pop("$ref", None):  # providers want a recursive type's `type` at the root
+            self.schema.update(self.schema["$defs"][reference.rpartition("/")[2]])
+        self._has_decimal = "'type': 'decimal'" in repr(self._adapter.core_schema)
+
+    def from_text(self, text: str) -> Any:
+        if self._has_decimal or _ROUNDED_INTEGER.search(text):
+            from_json(text)  # for its errors, and its limit on depth
+            return self.from_data(json.loads(text, parse_float=read_number))
+        return self._adapter.validate_json(text)
+
+    def from_data(self, data: Any) -> Any:
+        if not (self._has_decimal and holds_exact(data)):
+            return self._adapter.validate_json(to_json(data))
+        # Pydantic's JSON parser rounds to a float, so it is given the data instead.
+        try:
+            return self._adapter.validate_python(copy.deepcopy(data))
+        except ValidationError:  # a strict type refuses as data some things that it takes as JSON
+            self._adapter.validate_json(to_json(data))
+            return self._adapter.validate_python(copy.deepcopy(data), strict=False)

@@ -9,10 +9,11 @@ from typing import Literal
 
 from .._base.errors import PluginError
 from .parts import Citation, Part
+from .portable import Portable
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(Portable):
     """Tokens spent. Every `Usage` that a model yields is added, so yield one for each request sent."""
 
     input_tokens: int = 0

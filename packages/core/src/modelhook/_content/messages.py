@@ -10,13 +10,14 @@ from typing import Literal
 from .._base.errors import InputError
 from .events import Usage
 from .parts import Citation, Media, Part, Text, ToolCall, ToolResult
+from .portable import Portable
 
 Content = str | bytes | os.PathLike[str] | Part
 Prompt = Content | Sequence[Content]
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class Message(Portable):
     """One turn of a conversation. The spans of its `citations` index its `text`."""
 
     role: Literal["system", "user", "model", "tool"]

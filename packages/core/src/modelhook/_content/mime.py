@@ -1,13 +1,43 @@
 """The media type of an attachment."""
 
 import mimetypes
+import re
 from pathlib import PurePath
 
 from .._base.errors import InputError
 
-# Types that Python's table lacks before 3.13, or gives to another format.
-_BY_SUFFIX = {".md": "text/markdown", ".webp": "image/webp", ".ts": "text/plain", ".rs": "text/plain"}
+_OFFICE = "application/vnd.openxmlformats-officedocument."
+_OPEN_DOCUMENT = "application/vnd.oasis.opendocument."
+# The first bytes show only the container, and the name says what it holds.
+_BY_CONTAINER = {
+    "video/mp4": {".m4a": "audio/mp4", ".m4b": "audio/mp4", ".mov": "video/quicktime", ".3gp": "video/3gpp"},
+    "video/3gpp": {".m4a": "audio/mp4", ".3ga": "audio/3gpp"},
+    "video/webm": {".weba": "audio/webm"},
+    "video/x-matroska": {".mka": "audio/x-matroska"},
+    "audio/ogg": {".ogv": "video/ogg"},
+    "application/zip": {
+        ".docx": _OFFICE + "wordprocessingml.document",
+        ".xlsx": _OFFICE + "spreadsheetml.sheet",
+        ".pptx": _OFFICE + "presentationml.presentation",
+        ".odt": _OPEN_DOCUMENT + "text",
+        ".ods": _OPEN_DOCUMENT + "spreadsheet",
+        ".odp": _OPEN_DOCUMENT + "presentation",
+        ".epub": "application/epub+zip",
+    },
+}
+_PLAIN = (".ts", ".tsx", ".rs", ".go", ".log", ".ini", ".toml", ".yaml", ".yml", ".jsonl")
+# Types that Python's table lacks on some systems, or gives to another format.
+_BY_SUFFIX = {
+    ".md": "text/markdown",
+    ".csv": "text/csv",
+    ".webp": "image/webp",
+    **dict.fromkeys(_PLAIN, "text/plain"),
+    **{suffix: name for held in _BY_CONTAINER.values() for suffix, name in held.items()},
+}
 _STANDARD_NAMES = {"audio/x-wav": "audio/wav", "audio/x-flac": "audio/flac", "audio/x-aiff": "audio/aiff"}
+TEXT_TYPE = re.compile(
+    r"text/|message/rfc822|application/(.+\+|x-)?(json|ndjson|xml|yaml|toml|sql|javascript|sh|tex)(;|$)", re.I
+)
 
 
 def guess_mime_type(name: str | None, data: bytes | None = None) -> str:
@@ -17,7 +47,8 @@ def guess_mime_type(name: str | None, data: bytes | None = None) -> str:
     if data is not None and not found.startswith("text/"):
         import filetype  # type: ignore[import-untyped]
 
-        found = filetype.guess_mime(data) or found
+        seen = filetype.guess_mime(data)
+        found = _BY_CONTAINER.get(seen, {}).get(suffix, seen) or found
         if not found:
             raise InputError(f"Cannot tell the media type of {name or 'these bytes'}. Pass mime_type.")
     return _STANDARD_NAMES.get(found, found)

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Iterable, MappingView, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from .._base.errors import InputError
-from .mime import guess_mime_type
+from .._base.files import read_file
+from .mime import TEXT_TYPE, guess_mime_type
+from .portable import Portable, tagged
+from .results import as_json_data, encodable
 
-MAX_MEDIA_BYTES = 2 * 1024**3
+_MOST_GIB = 2
 
 
 @dataclass(frozen=True, slots=True)
-class ProviderData:
+class ProviderData(Portable):
     """JSON data, such as a signature, that only its issuer gets back.
 
     `issuer` is the provider's prefix, or "prefix/endpoint" where endpoints refuse each other's data.
@@ -29,7 +32,7 @@ class ProviderData:
 
 
 @dataclass(frozen=True, slots=True)
-class _Part:
+class _Part(Portable):
     provider_data: ProviderData | None = field(default=None, kw_only=True, repr=False)
 
     def data_for(self, issuer: str) -> dict[str, Any] | None:
@@ -38,6 +41,7 @@ class _Part:
         return stamped.data if stamped is not None and stamped.issuer == issuer else None
 
 
+@tagged("text")
 @dataclass(frozen=True, slots=True)
 class Text(_Part):
     """Text of a prompt or an answer."""
@@ -45,6 +49,7 @@ class Text(_Part):
     text: str
 
 
+@tagged("thinking")
 @dataclass(frozen=True, slots=True)
 class Thinking(_Part):
     """The model's reasoning, which is no part of its answer."""
@@ -52,6 +57,7 @@ class Thinking(_Part):
     text: str
 
 
+@tagged("media")
 @dataclass(frozen=True, slots=True)
 class Media(_Part):
     """An image, sound, video or document: its `data`, or a `url` that the provider fetches."""
@@ -68,6 +74,8 @@ class Media(_Part):
             raise InputError("A media URL starts with https://, http:// or gs://. For a file, use from_path.")
         if self.data is not None:
             _check_data(self.data, self.name)
+        if isinstance(self.name, str) and not self.name.isascii():
+            object.__setattr__(self, "name", encodable(self.name))
 
     @classmethod
     def from_bytes(cls, data: bytes, mime_type: str | None = None, *, name: str | None = None) -> Media:
@@ -78,13 +86,7 @@ class Media(_Part):
     @classmethod
     def from_path(cls, path: str | os.PathLike[str], mime_type: str | None = None) -> Media:
         """Media read from a file, now."""
-        try:
-            file = Path(path).expanduser()
-            if file.is_file():
-                _check_size(file.stat().st_size, str(file))
-            return cls.from_bytes(file.read_bytes(), mime_type, name=file.name)
-        except (OSError, TypeError, ValueError, RuntimeError) as error:
-            raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
+        return cls.from_bytes(read_file(path, _MOST_GIB), mime_type, name=Path(path).name)
 
     @classmethod
     def from_url(cls, url: str, mime_type: str | None = None) -> Media:
@@ -95,20 +97,33 @@ class Media(_Part):
             raise InputError(f"The media URL is not valid: {error}.") from None
         return cls(mime_type or guess_mime_type(path), url=url)
 
+    @property
+    def is_text(self) -> bool:
+        """Whether it holds the data of a text file, such as Markdown, CSV or JSON."""
+        return self.data is not None and TEXT_TYPE.match(self.mime_type) is not None
+
+    def read_text(self) -> str:
+        """The data as text. It is UTF-8, unless a byte order mark or the type's `charset` says otherwise."""
+        name = self.name or "The attachment"
+        if self.data is None:
+            raise InputError(f"{name} is only a URL, so it has no text to read.")
+        charset = self.mime_type.lower().partition("charset=")[2].partition(";")[0].strip('" ')
+        try:
+            return self.data.decode(charset or json.detect_encoding(self.data)).removeprefix("\ufeff")
+        except (UnicodeError, LookupError) as error:
+            raise InputError(f"{name} cannot be read as text: {error}. Save it as UTF-8.") from None
+
 
 def _check_data(data: object, name: str | None) -> None:
     if not isinstance(data, bytes):
         raise InputError(f"Media data must be bytes, not {type(data).__name__}.")
-    _check_size(len(data), name or "The attachment")
+    if not data:
+        raise InputError(f"{name or 'The attachment'} is empty.")
+    if len(data) > _MOST_GIB << 30:
+        raise InputError(f"{name or 'The attachment'} is larger than the limit of {_MOST_GIB} GiB.")
 
 
-def _check_size(size: int, name: str) -> None:
-    if size == 0:
-        raise InputError(f"{name} is empty.")
-    if size > MAX_MEDIA_BYTES:
-        raise InputError(f"{name} is larger than the limit of 2 GiB for an attachment.")
-
-
+@tagged("tool_call")
 @dataclass(frozen=True, slots=True)
 class ToolCall(_Part):
     """The model asks for a tool to be run. The core fills in an `id` that the provider left out."""
@@ -123,25 +138,14 @@ class ToolCall(_Part):
         """The answer to this call, to send in `Message.tool`."""
         if not all(isinstance(each, Media) for each in media):
             raise InputError(f"The attachments of {self.name} must be Media objects.")
-        try:  # through JSON text, so that whatever is kept can be both sent and saved
-            content = from_json(to_json(content, inf_nan_mode="strings", fallback=_as_data))
-        except ValueError as error:
+        try:
+            content = as_json_data(content)
+        except Exception as error:  # a generator or a property may raise anything
             raise InputError(f"The result of {self.name} is neither JSON data nor Media: {error}") from error
         return ToolResult(self.name, content, self.id, media, is_error)
 
 
-def _as_data(value: Any) -> Any:
-    if hasattr(value, "keys"):  # a mapping, a database row or a data frame
-        if len(data := dict(value)) < len(value.keys()):
-            raise ValueError(f"two keys of a {type(value).__name__} are the same")
-        return data
-    if isinstance(value, Sequence | MappingView):
-        return list(cast(Iterable[Any], value))
-    if type(value).__module__ == "numpy":
-        return value.tolist()
-    raise ValueError(f"{type(value).__name__} has no JSON form")
-
-
+@tagged("tool_result")
 @dataclass(frozen=True, slots=True)
 class ToolResult(_Part):
     """The answer to the call with the same `id`. `approved` is None unless approval was asked."""
@@ -164,6 +168,7 @@ class ToolResult(_Part):
         return f"Error: {text}" if self.is_error else text
 
 
+@tagged("server_tool_call")
 @dataclass(frozen=True, slots=True)
 class ServerToolCall(_Part):
     """A built-in tool was called, such as a search. It is not the caller's to run."""
@@ -173,6 +178,7 @@ class ServerToolCall(_Part):
     id: str = ""
 
 
+@tagged("server_tool_result")
 @dataclass(frozen=True, slots=True)
 class ServerToolResult(_Part):
     """What a built-in tool returned."""
@@ -183,6 +189,7 @@ class ServerToolResult(_Part):
     is_error: bool = False
 
 
+@tagged("opaque")
 @dataclass(frozen=True, slots=True)
 class Opaque(_Part):
     """A part of a kind that we do not know, kept in `provider_data` for its issuer."""
@@ -192,7 +199,7 @@ Part = Text | Thinking | Media | ToolCall | ToolResult | ServerToolCall | Server
 
 
 @dataclass(frozen=True, slots=True)
-class Citation:
+class Citation(Portable):
     """A source. With a span, it supports `reply.text[start:end]`."""
 
     kind: Literal["web", "place", "url", "file"]

@@ -1,57 +1,33 @@
 """Conversations as versioned JSON text."""
 
-import base64
 import json
+import os
 from collections.abc import Iterable
-from dataclasses import fields
-from decimal import Decimal
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from .._base.errors import InputError
+from .._base.exact_json import unfenced
+from .._base.files import read_file
 from .._base.validation import describe
-from .events import Usage
 from .history import listed
 from .messages import Message
-from .parts import (
-    Citation,
-    Media,
-    Opaque,
-    ProviderData,
-    ServerToolCall,
-    ServerToolResult,
-    Text,
-    Thinking,
-    ToolCall,
-    ToolResult,
-)
+from .parts import Part
+from .portable import json_form
 
 FORMAT = "modelhook.messages"
-VERSION = 1
-MAX_CHARACTERS = 4 * 1024**3
-
-_TYPES = {
-    "text": Text,
-    "thinking": Thinking,
-    "media": Media,
-    "tool_call": ToolCall,
-    "tool_result": ToolResult,
-    "server_tool_call": ServerToolCall,
-    "server_tool_result": ServerToolResult,
-    "opaque": Opaque,
-}
-_KINDS = {cls: kind for kind, cls in _TYPES.items()}
-_FIELDS = {cls: fields(cls) for cls in (*_KINDS, Message, Citation, ProviderData, Usage)}
+VERSION = 2
+_MOST_GIB = 4
+_MOST_VALUES = 20_000_000  # three characters of JSON can take sixty bytes of memory
 
 
 def dump_messages(messages: Iterable[Message]) -> str:
     """The conversation as JSON text. It is ASCII, so no file encoding can damage it."""
     saved = listed(messages)
-    if not all(
-        isinstance(each, Message) and all(type(part) in _KINDS for part in each.parts) for each in saved
-    ):
+    if not all(isinstance(each, Message) and all(isinstance(p, Part) for p in each.parts) for each in saved):
         raise InputError("Only Message objects made of parts can be saved, such as reply.messages.")
     try:
         return json.dumps({"format": FORMAT, "version": VERSION, "messages": saved}, default=_encode)
@@ -59,12 +35,45 @@ def dump_messages(messages: Iterable[Message]) -> str:
         raise InputError(f"Cannot save this conversation: {error}") from error
 
 
-def load_messages(text: str | bytes) -> list[Message]:
-    """The conversation that `dump_messages` wrote. Loading runs no code and reads no file."""
+def _encode(value: Any) -> Any:
+    if (form := json_form(value)) is value:
+        raise TypeError(f"{type(value).__name__} is not JSON data")
+    return form
+
+
+def load_messages(text: str | bytes | os.PathLike[str]) -> list[Message]:
+    """The conversation that `dump_messages` wrote, from its text or from the `Path` of a file that holds it.
+
+    Every earlier version of the format opens. Loading runs no code, and opens nothing that the text names.
+    """
+    try:
+        saved = _parse(read_file(text, _MOST_GIB) if isinstance(text, os.PathLike) else text)
+        version, messages = saved.get("version"), saved.get("messages")
+        if version not in (1, VERSION):
+            raise InputError(
+                f"The conversation has format version {version!r}, and this release reads up to "
+                f"version {VERSION}. Upgrade modelhook."
+            )
+        if not isinstance(messages, list):
+            raise InputError("The saved conversation is damaged: it has no list of messages.")
+        validate = _adapter().validate_python
+        for index, message in enumerate(messages):  # in place, so that each one's data is freed in turn
+            messages[index] = validate(message)
+    except ValidationError as error:
+        raise InputError(f"Message {index + 1} of the conversation is damaged: {describe(error)}") from None
+    except MemoryError:
+        raise InputError("The saved conversation is too large for the memory that is free.") from None
+    return _from_version_1(messages) if version == 1 else messages
+
+
+def _parse(text: str | bytes) -> dict[str, Any]:
     if not isinstance(text, str | bytes):
-        raise InputError(f"load_messages takes the saved text, not {type(text).__name__}.")
-    if len(text) > MAX_CHARACTERS:
-        raise InputError("The saved conversation is larger than the limit of 4 GiB.")
+        raise InputError(f"load_messages takes the saved text or a Path, not {type(text).__name__}.")
+    if len(text) > _MOST_GIB << 30:
+        raise InputError(f"The saved conversation is larger than the limit of {_MOST_GIB} GiB.")
+    marks: Any = "{[," if isinstance(text, str) else b"{[,"
+    if len(text) > _MOST_VALUES and sum(map(text.count, marks)) > _MOST_VALUES:
+        raise InputError(f"The saved conversation has more than the limit of {_MOST_VALUES:,} values.")
     try:
         saved = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
     except RecursionError:
@@ -73,49 +82,36 @@ def load_messages(text: str | bytes) -> list[Message]:
         raise InputError(f"The saved conversation is not valid JSON: {error}") from None
     if not isinstance(saved, dict) or saved.get("format") != FORMAT:
         raise InputError("This is not a conversation saved by modelhook.dump_messages.")
-    if saved.get("version") != VERSION:
-        raise InputError(
-            f"The conversation has format version {saved.get('version')!r}, and this release reads "
-            f"version {VERSION}. Upgrade modelhook."
-        )
-    try:
-        return [
-            _validate(Message, {**message, "parts": [_decode_part(**part) for part in message["parts"]]})
-            for message in saved["messages"]
-        ]
-    except ValidationError as error:
-        raise InputError(f"The saved conversation is damaged: {describe(error)}") from None
-    except (KeyError, TypeError) as error:
-        raise InputError(f"The saved conversation is damaged: {error!r}") from None
-
-
-def _encode(value: Any) -> Any:
-    cls = type(value)
-    if cls is Decimal:
-        return str(value)
-    if cls not in _FIELDS:
-        raise TypeError(f"{cls.__name__} is not JSON data")
-    saved: dict[str, Any] = {"kind": _KINDS[cls]} if cls in _KINDS else {}
-    for field in _FIELDS[cls]:
-        if (item := getattr(value, field.name)) is not field.default:
-            saved[field.name] = item
-    if cls is Media and value.data is not None:
-        saved["data"] = base64.b64encode(value.data).decode()
     return saved
 
 
-def _decode_part(kind: str, **saved: Any) -> Any:
-    if kind == "tool_result" and "media" in saved:
-        saved["media"] = [_decode_part(**media) for media in saved["media"]]
-    return _validate(_TYPES[kind], saved)
-
-
-def _validate(cls: type, saved: dict[str, Any]) -> Any:
-    return _adapter(cls).validate_python(saved)
-
-
 @cache
-def _adapter(cls: type) -> TypeAdapter[Any]:
-    # A dataclass takes a config only inside another type, hence the union.
-    optional: Any = cls | None
-    return TypeAdapter(optional, config=ConfigDict(extra="forbid", val_json_bytes="base64"))
+def _adapter() -> TypeAdapter[Message]:
+    return TypeAdapter(Message)
+
+
+def _from_version_1(messages: list[Message]) -> list[Message]:
+    """Marks the core's own request for JSON. It came once in an exchange, between an answer and its JSON."""
+    ask = Message.user("Give that answer as JSON.")
+    asked = True
+    for index, message in enumerate(messages):
+        if message.role == "user":
+            before, after = messages[index - 1], messages[index + 1 : index + 2]
+            asked = (
+                message == ask
+                and index > 1
+                and not asked
+                and before.role == "model"
+                and not before.tool_calls
+                and all(_is_json(each.text) for each in after if each.role == "model")
+            )
+            messages[index] = replace(message, automatic=True) if asked else message
+    return messages
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(unfenced(text).rstrip().removesuffix("```"))
+    except (ValueError, RecursionError):
+        return False
+    return True

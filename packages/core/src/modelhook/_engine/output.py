@@ -7,11 +7,12 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter
+from pydantic import PydanticUserError
 from pydantic_core import SchemaError, ValidationError, from_json
 
 from .._base.errors import ConfigError
-from .._base.types import json_schema
+from .._base.exact_json import parse_json, unfenced
+from .._base.types import JsonType
 from .._base.validation import describe, schema_checker
 
 
@@ -19,7 +20,7 @@ class Output:
     """What `output=` asks for: anything that pydantic can validate, or a JSON Schema."""
 
     def __init__(self, wanted: Any) -> None:
-        self._adapter: TypeAdapter[Any] | None = None
+        self._type: JsonType | None = None
         if isinstance(wanted, Mapping):
             self._check = schema_checker(wanted, "output=")
             self.schema = dict(wanted)
@@ -27,41 +28,35 @@ class Output:
         try:
             hash(wanted)
         except TypeError:
-            self._adapter, self.schema = _read.__wrapped__(wanted, "")
+            self._type = _read.__wrapped__(wanted, "")
         else:
-            self._adapter, self.schema = _read(wanted, repr(wanted))
+            self._type = _read(wanted, repr(wanted))
+        self.schema = self._type.schema
 
     def parse(self, text: str) -> Any:
         """The value in a reply. Raises ValueError with the problem."""
-        text = _unfenced(text).rstrip().removesuffix("```")
-        if self._adapter is None:
-            data = from_json(text, allow_inf_nan=False)
+        text = unfenced(text).rstrip().removesuffix("```")
+        if self._type is None:
+            data = parse_json(text, allow_inf_nan=False)
             if problem := self._check(data):
                 raise ValueError(problem)
             return data
         try:
-            return self._adapter.validate_json(text)
+            return self._type.from_text(text)
         except ValidationError as error:
             raise ValueError(describe(error)) from None
 
 
 @lru_cache(maxsize=256)
-def _read(wanted: Any, spelling: str) -> tuple[TypeAdapter[Any], dict[str, Any]]:
+def _read(wanted: Any, spelling: str) -> JsonType:
     """`spelling` keys the cache, since `A | B` equals `B | A` but validates in another order."""
     try:
-        adapter = TypeAdapter[Any](wanted)
-        return adapter, json_schema(adapter)
+        return JsonType(wanted)
     except (PydanticUserError, NameError, SyntaxError, TypeError, SchemaError) as error:
         reason = " ".join(str(error).partition("\n\n")[0].partition(". ")[0].split())
         raise ConfigError(
             f"output= takes a type that pydantic can validate, or a JSON Schema: {reason}"
         ) from error
-
-
-def _unfenced(text: str) -> str:
-    """Drops the opening of a Markdown code block."""
-    text = text.lstrip()
-    return text[7 if text[3:7].lower() == "json" else 3 :] if text.startswith("```") else text
 
 
 class PartialJson:
@@ -92,5 +87,5 @@ class PartialJson:
         self._parsed_size = self._size
         self._deltas = ["".join(self._deltas)]
         with suppress(ValueError):
-            self.value = from_json(_unfenced(self._deltas[0]), allow_partial="trailing-strings")
+            self.value = from_json(unfenced(self._deltas[0]), allow_partial="trailing-strings")
         return True

@@ -6,21 +6,17 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from pydantic_core import ValidationError
 
 from .._base.errors import ConfigError, ToolError
 from .._base.validation import describe, schema_checker
-from .callables import bound_names, open_signature
+from .callables import bound_names, cached, open_signature
 from .kinds import ServerTool, Tool, ToolContext, Toolset, is_context, options_of
-from .signature import Signature, read_signature
+from .signature import InvalidArguments, read_signature
 
-# A bound method is a new object each time, so it is cached under its function, in a table of its own.
-_functions: WeakKeyDictionary[Any, Signature] = WeakKeyDictionary()
-_methods: WeakKeyDictionary[Any, Signature] = WeakKeyDictionary()
+_signature = cached(read_signature)
 
 
 def as_tool(item: Any) -> Tool | ServerTool | Toolset:
@@ -34,7 +30,7 @@ def as_tool(item: Any) -> Tool | ServerTool | Toolset:
             raise ConfigError(f"A tool is a function, a tool object or a name, not {type(item).__name__}.")
     read = _signature(item)
     options: dict[str, Any] = {"name": read.name, "description": read.description, **options_of(item)}
-    return Tool(parameters=read.schema, function=item, typed=True, **options)
+    return Tool(parameters=read.arguments.schema, function=item, typed=True, **options)
 
 
 def bind(tool: Tool, context: ToolContext) -> Callable[[], Any]:
@@ -43,22 +39,18 @@ def bind(tool: Tool, context: ToolContext) -> Callable[[], Any]:
     arguments = context.call.arguments
     try:
         if fixed := bound_names(tool.function) & arguments.keys():
-            raise _Invalid(f"there is no parameter {min(fixed)}")
+            raise InvalidArguments(f"there is no parameter {min(fixed)}")
         # Pydantic reads "false" as False, so a call that is judged before it runs must have the exact types.
         if (tool.confirm or context.call.confirm or not tool.typed) and (
             problem := schema_checker(tool.parameters, f"the tool {tool.name}")(arguments)
         ):
-            raise _Invalid(problem)
+            raise InvalidArguments(problem)
         if tool.typed:
             return _signature(tool.function).bind(tool.function, context)
         return _bind_keywords(tool.function, context)
-    except (_Invalid, ValidationError) as error:
+    except (InvalidArguments, ValidationError) as error:
         problem = describe(error) if isinstance(error, ValidationError) else str(error)
         raise ToolError(f"Invalid arguments for {tool.name}: {problem}") from None
-
-
-class _Invalid(Exception):
-    """The model's fault. An exception from the program's own validator is not."""
 
 
 def _bind_keywords(function: Callable[..., Any], context: ToolContext) -> Callable[[], Any]:
@@ -68,15 +60,5 @@ def _bind_keywords(function: Callable[..., Any], context: ToolContext) -> Callab
     try:
         signature.bind(**keywords)
     except TypeError as error:
-        raise _Invalid(error) from None
+        raise InvalidArguments(error) from None
     return functools.partial(function, **keywords)
-
-
-def _signature(function: Callable[..., Any]) -> Signature:
-    cache, key = (_methods, function.__func__) if inspect.ismethod(function) else (_functions, function)
-    with suppress(KeyError, TypeError):  # TypeError: a callable that cannot be hashed or weakly referenced
-        return cache[key]
-    read = read_signature(function)
-    with suppress(TypeError):
-        cache[key] = read
-    return read

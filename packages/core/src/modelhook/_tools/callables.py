@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import typing_extensions
 
 from .._base.errors import ConfigError
+
+T = TypeVar("T")
 
 _UNPACK = (typing.Unpack, typing_extensions.Unpack)
 _UNEVALUATED: dict[str, Any] = {}
@@ -34,6 +37,26 @@ def layers(function: Any) -> Iterator[Any]:
         else:
             call = type(function).__call__
             function = call if isinstance(call, FunctionType) and not isinstance(function, type) else None
+
+
+def cached(read: Callable[[Any], T]) -> Callable[[Any], T]:
+    """Remembers what was read from each function, for as long as the function lives."""
+    # A bound method is a new object each time, so it is kept under its function, in a table of its own.
+    functions: WeakKeyDictionary[Any, T] = WeakKeyDictionary()
+    methods: WeakKeyDictionary[Any, T] = WeakKeyDictionary()
+
+    def look_up(function: Any) -> T:
+        table, key = (methods, function.__func__) if type(function) is MethodType else (functions, function)
+        try:
+            return table[key]
+        except (KeyError, TypeError):  # TypeError: it cannot be hashed or weakly referenced
+            pass
+        found = read(function)
+        with suppress(TypeError):
+            table[key] = found
+        return found
+
+    return look_up
 
 
 def is_async(function: Any) -> bool:

@@ -4,17 +4,21 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any, get_args
 
-from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
+from pydantic import AliasChoices, AliasGenerator, ConfigDict, PydanticUserError, create_model
 from pydantic.fields import FieldInfo
-from pydantic_core import SchemaError, to_json
+from pydantic_core import PydanticSerializationError, SchemaError
 
 from .._base.errors import ConfigError
-from .._base.types import json_schema
+from .._base.types import JsonType
 from . import docstring as _docstring
 from .callables import docstring_of, layers, name_of, open_signature
 from .kinds import ToolContext, is_context
+
+
+class InvalidArguments(Exception):
+    """The model's fault. An exception from the program's own validator is not."""
 
 
 @dataclass(frozen=True)
@@ -23,17 +27,19 @@ class Signature:
 
     name: str
     description: str
-    schema: dict[str, Any]
-    adapter: TypeAdapter[Any]
+    arguments: JsonType
     parameters: list[tuple[str | None, inspect.Parameter]]  # with their field, or None for the context
 
     def bind(self, function: Callable[..., Any], context: ToolContext) -> Callable[[], Any]:
-        values = self.adapter.validate_json(
-            to_json(context.call.arguments)
-        )  # JSON rules, so strict types pass
+        try:
+            values = self.arguments.from_data(context.call.arguments)
+        except PydanticSerializationError as error:  # such as half of a surrogate pair
+            raise InvalidArguments(error) from None
         positional = []
         keywords = dict(values.model_extra or {})
         for field, parameter in self.parameters:
+            if parameter.name in keywords and parameter.kind is not parameter.POSITIONAL_ONLY:
+                raise InvalidArguments(f"there is no parameter {parameter.name}")  # **kwargs let it in
             value = context if field is None else getattr(values, field)
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 positional.append(value)
@@ -55,7 +61,8 @@ def read_signature(function: Callable[..., Any]) -> Signature:
 
     fields: dict[str, Any] = {}
     parameters: list[tuple[str | None, inspect.Parameter]] = []
-    config = ConfigDict(extra="forbid")
+    names: dict[str, str] = {}  # by field, for those that have no alias of their own
+    config = ConfigDict(extra="forbid", alias_generator=AliasGenerator(lambda field: names[field]))
     for parameter in open_signature(function).parameters.values():
         hint = Any if parameter.annotation is parameter.empty else parameter.annotation
         if is_context(hint):
@@ -72,16 +79,17 @@ def read_signature(function: Callable[..., Any]) -> Signature:
                 "Define or import that type at the top level of its module."
             )
         else:
-            if texts := [each for each in getattr(hint, "__metadata__", ()) if isinstance(each, str)]:
-                notes[parameter.name] = texts[0]
+            if text := _annotated_text(hint):
+                notes[parameter.name] = text
             # Fields are numbered, since a parameter may have a name that pydantic reserves.
             field = f"field{len(fields)}"
             default = ... if parameter.default is parameter.empty else parameter.default
-            fields[field] = (Annotated[hint, Field(alias=parameter.name)], default)
+            fields[field] = (hint, default)
+            names[field] = parameter.name
             parameters.append((field, parameter))
     try:
-        adapter = TypeAdapter[Any](create_model("Arguments", __config__=config, **fields))
-        schema = json_schema(adapter)
+        model = create_model("Arguments", __config__=config, **fields)
+        arguments = JsonType(model)
     except PydanticUserError as error:
         reason = error.message.partition(". ")[0]
         raise ConfigError(
@@ -90,8 +98,18 @@ def read_signature(function: Callable[..., Any]) -> Signature:
         ) from error
     except SchemaError as error:
         raise ConfigError(f"The tool {name} has a type that pydantic cannot check: {error}") from None
-    del schema["title"]
-    for key, each in schema["properties"].items():
-        if key in notes:
-            each.setdefault("description", notes[key])
-    return Signature(name, description, schema, adapter, parameters)
+    del arguments.schema["title"]
+    for field, info in model.model_fields.items():
+        alias = info.validation_alias
+        for key in alias.choices if isinstance(alias, AliasChoices) else [alias]:
+            if isinstance(key, str) and (note := notes.get(names[field]) or notes.get(key)):
+                arguments.schema["properties"].get(key, {}).setdefault("description", note)
+    return Signature(name, description, arguments, parameters)
+
+
+def _annotated_text(hint: Any) -> str | None:
+    """The text in `Annotated[int, "text"]` or `Annotated[int, Doc("text")]`, which may be optional."""
+    members = get_args(hint) if type(None) in get_args(hint) else [hint]
+    notes = [note for member in members for note in getattr(member, "__metadata__", ())]
+    texts = [getattr(note, "documentation", note) for note in notes]
+    return next((text for text in texts if isinstance(text, str)), None)
