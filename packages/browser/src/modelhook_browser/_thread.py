@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import asyncio
 import os
-import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from modelhook import BackgroundLoop
 
 from ._settings import Settings
 
@@ -21,42 +22,39 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_CLOSE_SECONDS = 120
+
 
 class BrowserThread:
     def __init__(self, settings: Settings) -> None:
         self.pid = os.getpid()
         self.started: Future[Session] = Future()
         self.started.set_running_or_notify_cancel()  # so that a waiter who gives up cannot cancel it
-        self._closing = asyncio.Event()
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._run, args=[settings], name="modelhook-browser")
-        self._thread.daemon = True  # or Python would wait for it before the clean-up at exit
-        self._thread.start()
+        self._loop = BackgroundLoop("modelhook-browser")
+        self._loop.submit(self._live(settings))
 
     async def call(self, work: Callable[[Session], Coroutine[Any, Any, T]]) -> T:
         """Runs `work` here, for a caller on any loop."""
-        session = await asyncio.wrap_future(self.started)
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work(session), self._loop))
+        return await self._loop.call(work(await asyncio.wrap_future(self.started)))
 
     def close(self) -> None:
-        if self.pid == os.getpid():  # a forked child leaves its parent's browser alone
-            with suppress(RuntimeError):  # the start failed, so the loop is closed already
-                self._loop.call_soon_threadsafe(self._closing.set)
-            if threading.current_thread() is not self._thread:  # garbage is collected on any thread
-                self._thread.join()
-
-    def _run(self, settings: Settings) -> None:
-        # At exit, early Python 3.12 refuses the thread with which a Runner tidies up.
-        with suppress(RuntimeError), asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._live(settings))
+        self._loop.close(_CLOSE_SECONDS)
 
     async def _live(self, settings: Settings) -> None:
+        # A start that is under way is waited for, so that there is a whole Chromium to close.
+        stack = AsyncExitStack()
+        starting = asyncio.create_task(self._start(settings, stack))
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await starting
+            with suppress(Exception):  # Chromium had quit already
+                await stack.aclose()
+
+    async def _start(self, settings: Settings, stack: AsyncExitStack) -> None:
         try:
             from ._session import open_session  # Playwright is slow to import
 
-            async with open_session(settings) as session:
-                self.started.set_result(session)
-                await self._closing.wait()
+            self.started.set_result(await stack.enter_async_context(open_session(settings)))
         except Exception as error:
-            if not self.started.done():  # later, it can only be that Chromium had quit before we closed it
-                self.started.set_exception(error)
+            self.started.set_exception(error)

@@ -15,12 +15,13 @@ _MARK = os.urandom(16).hex()
 
 
 class Base64:
-    """In a request's body, stands for the base64 text of `data`."""
+    """In a request's body, stands for the base64 text of `data`, after a `prefix` such as a data URL's."""
 
-    __slots__ = ("data",)
+    __slots__ = ("data", "prefix")
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, prefix: str = "") -> None:
         self.data = data
+        self.prefix = prefix
 
 
 def merge(body: dict[str, Any], extra: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -60,7 +61,7 @@ def _json(value: Any, attachments: list[bytes]) -> bytes:
         if not isinstance(value, Base64):
             raise ValueError(f"{type(value).__name__} is not JSON data")
         attachments.append(value.data)
-        return _MARK
+        return value.prefix + _MARK
 
     try:
         return to_json(value, inf_nan_mode="strings", fallback=mark)
