@@ -355,6 +355,15 @@ def test_chat_counts_a_formatting_turn_with_its_exchange():
     assert chat.messages[0].text == "How many?"
 
 
-def test_chat_refuses_an_on_change_that_would_never_be_awaited():
-    with pytest.raises(modelhook.ConfigError, match="plain function"):
-        modelhook.Chat("mock/echo", on_change=asyncio.sleep)
+def test_a_signature_that_follows_thinking_signs_it(call):
+    stamp = ProviderData("mock", {"signature": "s"})
+    closing = Thinking("", provider_data=stamp)
+    reply = call(scripted([Thinking("Let me "), Thinking("see."), closing, closing, "ok"]), "hi")
+    assert reply.messages[-1].parts == (Thinking("Let me see.", provider_data=stamp), closing, Text("ok"))
+
+
+def test_a_plugin_can_say_that_an_empty_reply_is_valid(call):
+    model = scripted(["", modelhook.Finish(allow_empty=True)], "ok")
+    reply = call(model, "Transcribe this silence")
+    assert (reply.text, len(model.requests)) == ("", 1)
+    assert call(model, "Go on", messages=reply.messages).text == "ok"

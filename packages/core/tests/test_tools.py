@@ -157,7 +157,11 @@ def test_a_tool_error_goes_to_the_model_and_any_other_stops_the_run(call):
     with pytest.raises(modelhook.ToolFailed) as caught:
         call(model, "go", tools=[polite, add, broken])
     assert isinstance(caught.value.__cause__, KeyError)
-    assert [each.content for each in results(caught.value)] == ["try again", 2]
+    assert [each.content for each in results(caught.value)] == [
+        "try again",
+        2,
+        "The call was interrupted, and may have taken effect.",
+    ]
     assert "secret" not in modelhook.dump_messages(caught.value.messages)
 
 
@@ -300,19 +304,6 @@ def test_ctrl_c_in_a_tool_loses_no_finished_turn():
     assert chat.send("again").text == "ok"
 
 
-@pytest.mark.parametrize("confirm", [False, True])
-async def test_a_cancelled_tool_runs_again_unless_it_was_approved(confirm):
-    async def pay():
-        task.cancel()
-        await asyncio.Event().wait()
-
-    tools = [modelhook.tool(pay, confirm=confirm)]
-    chat = modelhook.Chat(scripted(ToolCall("pay")), tools=tools, approve=lambda call: True)
-    task = asyncio.create_task(chat.asend("go"))
-    await asyncio.wait([task])
-    assert len(results(chat)) == confirm
-
-
 def test_a_value_that_would_be_converted_cannot_slip_past_confirm():
     @modelhook.tool(confirm=lambda call: not call.arguments["dry_run"])
     def delete(dry_run: bool):
@@ -389,7 +380,7 @@ def test_a_cancellation_inside_a_tool_is_its_failure(call, beside):
         model = scripted([ToolCall("add", {"a": 1})] * beside + [ToolCall(tool.__name__)])
         with pytest.raises(modelhook.ToolFailed, match="CancelledError") as caught:
             call(model, "go", tools=[add, tool])
-        assert len(results(caught.value)) == beside
+        assert len(results(caught.value)) == beside + 1
 
 
 async def stubborn():

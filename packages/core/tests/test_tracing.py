@@ -75,8 +75,8 @@ def test_a_stream_that_is_left_ends_its_span_under_the_callers(spans, caplog):
     ):
         next(iter(stream))
         assert trace.get_current_span().name == "app"
-    chat, app = spans()
-    assert chat.parent.span_id == app.context.span_id
+    chat, whole, app = spans()
+    assert (chat.parent.span_id, whole.parent.span_id) == (whole.context.span_id, app.context.span_id)
     assert caplog.records == []
 
 

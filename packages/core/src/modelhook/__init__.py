@@ -4,6 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from . import hookspecs, plugins, schema
+from ._api.agent import agent
 from ._api.batch import AsyncBatch, Batch, BatchResult, abatch, batch
 from ._api.chat import Chat
 from ._api.embed import aembed, embed
@@ -18,6 +19,7 @@ from ._base.errors import (
     ApprovalRequired,
     AuthError,
     BlockedError,
+    BudgetError,
     ConfigError,
     ContextLengthError,
     DeadlineError,
@@ -27,6 +29,7 @@ from ._base.errors import (
     ModelhookError,
     NetworkError,
     NotFoundError,
+    NotStarted,
     OutputError,
     PluginError,
     ProviderError,
@@ -56,8 +59,15 @@ from ._content.parts import (
     ToolResult,
 )
 from ._content.storage import dump_messages, load_messages
+from ._content.tokens import estimate_tokens
+from ._engine.approval import Approve, Approver, Decline
+from ._engine.budget import Budget
+from ._engine.conversation import OnChange
+from ._engine.cost import cost_of
 from ._engine.middleware import Fallback, RateLimit, Retry
 from ._engine.reply import Chunk, Reply
+from ._engine.scope import current_call
+from ._engine.steps import Attempt, Call, Observer, Rejection, Step, ToolRun
 from ._engine.toolbox import ToolLike
 from ._models.capabilities import Capabilities
 from ._models.config import EmbedConfig, GenerationConfig, RerankConfig
@@ -85,13 +95,19 @@ from .hookspecs import hookimpl
 __all__ = [
     "Adjustment",
     "ApprovalRequired",
+    "Approve",
+    "Approver",
     "AsyncBatch",
     "AsyncStream",
+    "Attempt",
     "AuthError",
     "BackgroundLoop",
     "Batch",
     "BatchResult",
     "BlockedError",
+    "Budget",
+    "BudgetError",
+    "Call",
     "Capabilities",
     "Chat",
     "Chunk",
@@ -100,6 +116,7 @@ __all__ = [
     "ConfigError",
     "ContextLengthError",
     "DeadlineError",
+    "Decline",
     "EmbedConfig",
     "EmbedRequest",
     "Embedder",
@@ -124,6 +141,9 @@ __all__ = [
     "ModelhookError",
     "NetworkError",
     "NotFoundError",
+    "NotStarted",
+    "Observer",
+    "OnChange",
     "Opaque",
     "Options",
     "OutputError",
@@ -136,6 +156,7 @@ __all__ = [
     "RateLimit",
     "RateLimitError",
     "Registry",
+    "Rejection",
     "Reply",
     "ReplyError",
     "Request",
@@ -148,6 +169,7 @@ __all__ = [
     "ServerTool",
     "ServerToolCall",
     "ServerToolResult",
+    "Step",
     "Stream",
     "Text",
     "Thinking",
@@ -159,6 +181,7 @@ __all__ = [
     "ToolLike",
     "ToolOutput",
     "ToolResult",
+    "ToolRun",
     "Toolset",
     "TurnLimitError",
     "UnknownNameError",
@@ -168,16 +191,20 @@ __all__ = [
     "abatch",
     "aembed",
     "agenerate",
+    "agent",
     "aload_attachments",
     "arerank",
     "as_tool",
     "astream",
     "batch",
+    "cost_of",
+    "current_call",
     "default_registry",
     "define_model",
     "dump_json",
     "dump_messages",
     "embed",
+    "estimate_tokens",
     "generate",
     "hookimpl",
     "hookspecs",

@@ -77,12 +77,8 @@ class _OffTheClock(RateLimit):
     def __init__(self, shared: RateLimit) -> None:
         self._shared = shared
 
-    async def __call__(self, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
-        wait = self._shared._book()
-        self.deadline.extend(wait)
-        await asyncio.sleep(wait)
-        async for event in call_next(request):
-            yield event
+    def __call__(self, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
+        return self._shared._paced(request, call_next, self.deadline.extend)
 
     def outermost(self, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
         return call_next(request.replace(deadline=None))  # it moves, so a retry cannot plan by it
@@ -130,13 +126,17 @@ class _Batch(Generic[T, Item]):
         self._open = False
 
     def _run(self, own: dict[str, Any]) -> Run:
-        arguments = self._shared | own
+        arguments: dict[str, Any] = self._shared | own
         if callable(approve := arguments.get("approve")) and not is_async(approve):
             arguments["approve"] = partial(self._approve_in_turn, approve)
         if self._rate_limit is None:
             return Run(self._model, **arguments)
         limit = _OffTheClock(self._rate_limit)
-        middleware = [limit.outermost, *as_list("middleware", arguments.pop("middleware", None)), limit]
+        middleware: list[Any] = [
+            limit.outermost,
+            *as_list("middleware", arguments.pop("middleware", None)),
+            limit,
+        ]
         run = Run(self._model, **arguments, middleware=middleware)
         limit.deadline = run.deadline
         return run

@@ -2,118 +2,203 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, Unpack
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Generic, TypeVar, Unpack, overload
 
-from .._base.arguments import check_count, reusable
+from typing_extensions import TypeForm
+
+from .._base.arguments import as_list, check_count, reusable
 from .._base.errors import ConfigError, InputError
 from .._base.sync import run_sync
-from .._content import history as _history
+from .._content import history
+from .._content.events import Usage
 from .._content.messages import Message, Prompt
+from .._engine.chain import stacked
+from .._engine.conversation import OnChange
+from .._engine.cost import Spending
 from .._engine.reply import Reply, T
 from .._engine.run import Run
-from .._models.model import Model
-from .._tools.callables import is_async
+from .._engine.scope import budgets_in
+from .._models.model import Model, config_for
+from .._models.registry import as_model
 from .generate import Options, Schema
 from .stream import AsyncStream, Stream
 
+U = TypeVar("U")
 
-class Chat:
-    """Keeps `messages` from one call to the next. Options given here hold unless a call overrides them.
 
+class SendOptions(Options, total=False):
+    model: str | Model
+    """Another model, for this call only."""
+
+
+class Chat(Spending, Generic[T]):
+    """Keeps `messages` from one call to the next, and totals `usage` and `cost`. It takes one call at a time.
+
+    The options given here hold for every call. A call's `config` and `metadata` are merged into the chat's,
+    its `middleware`, `budget` and `on_change` are added, and any other option takes the place of the chat's.
     A call that fails keeps its finished turns and tool results, and `send()` with no prompt resumes it.
-    With `keep`, only the system message and that many earlier exchanges are kept. `on_change` gets a
-    conversation that can be resumed after each model turn and tool result, to save it against a crash.
+    With `keep`, only the system message and that many earlier exchanges are kept.
     """
 
     def __init__(
         self,
         model: str | Model,
         *,
-        output: Any = None,
+        output: TypeForm[T] | Schema | None = None,
         keep: int | None = None,
-        on_change: Callable[[list[Message]], None] | None = None,
         **options: Unpack[Options],
     ) -> None:
         if keep is not None:
             check_count("keep", keep, 0)
-        if on_change is not None and (not callable(on_change) or is_async(on_change)):
-            raise ConfigError("on_change= takes a plain function, which gets the messages.")
         self.model = model
-        self.messages = _history.checked(_history.listed(options.pop("messages", None)))
-        self._output = output
+        self.messages = history.checked(history.listed(options.pop("messages", None)))
+        self.spent: list[Usage] = [usage for message in self.messages for usage in message.spent]
+        self._options = reusable({**options, "output": output})
         self._keep = keep
-        self._on_change = on_change
-        self._options: Any = reusable(options)
+        self._turns = 0
+        self._running: dict[None, Run] = {}  # `setdefault` claims it in one step, from any thread
 
+    @overload
+    def send(self, prompt: Prompt | None = None, **options: Unpack[SendOptions]) -> Reply[T]: ...
+    @overload
     def send(
-        self,
-        prompt: Prompt | None = None,
-        *,
-        output: type[T] | Schema | None = None,
-        **options: Unpack[Options],
-    ) -> Reply[T]:
+        self, prompt: Prompt | None = None, *, output: Schema | None, **options: Unpack[SendOptions]
+    ) -> Reply[Any]: ...
+    @overload
+    def send(
+        self, prompt: Prompt | None = None, *, output: TypeForm[U], **options: Unpack[SendOptions]
+    ) -> Reply[U]: ...
+    def send(self, prompt: Prompt | None = None, **options: Any) -> Reply[Any]:
         """`generate`, as the next turn."""
-        return run_sync(self.asend(prompt, output=output, **options))
+        run, holding = self._prepare(prompt, options)
+        with holding:
+            return run_sync(run.finish())
 
+    @overload
+    async def asend(self, prompt: Prompt | None = None, **options: Unpack[SendOptions]) -> Reply[T]: ...
+    @overload
     async def asend(
-        self,
-        prompt: Prompt | None = None,
-        *,
-        output: type[T] | Schema | None = None,
-        **options: Unpack[Options],
-    ) -> Reply[T]:
+        self, prompt: Prompt | None = None, *, output: Schema | None, **options: Unpack[SendOptions]
+    ) -> Reply[Any]: ...
+    @overload
+    async def asend(
+        self, prompt: Prompt | None = None, *, output: TypeForm[U], **options: Unpack[SendOptions]
+    ) -> Reply[U]: ...
+    async def asend(self, prompt: Prompt | None = None, **options: Any) -> Reply[Any]:
         """`agenerate`, as the next turn."""
-        before, run = self.messages, self._start(prompt, output, options)
-        try:
+        run, holding = self._prepare(prompt, options)
+        with holding:
             return await run.finish()
-        finally:
-            self._end(before, run)
 
+    @overload
+    def stream(self, prompt: Prompt | None = None, **options: Unpack[SendOptions]) -> Stream[T]: ...
+    @overload
     def stream(
-        self,
-        prompt: Prompt | None = None,
-        *,
-        output: type[T] | Schema | None = None,
-        **options: Unpack[Options],
-    ) -> Stream[T]:
+        self, prompt: Prompt | None = None, *, output: Schema | None, **options: Unpack[SendOptions]
+    ) -> Stream[Any]: ...
+    @overload
+    def stream(
+        self, prompt: Prompt | None = None, *, output: TypeForm[U], **options: Unpack[SendOptions]
+    ) -> Stream[U]: ...
+    def stream(self, prompt: Prompt | None = None, **options: Any) -> Stream[Any]:
         """`stream`, as the next turn."""
-        before, run = self.messages, self._start(prompt, output, options)
-        return Stream(run, lambda: self._end(before, run))
+        return Stream(*self._prepare(prompt, options))
 
+    @overload
+    def astream(self, prompt: Prompt | None = None, **options: Unpack[SendOptions]) -> AsyncStream[T]: ...
+    @overload
     def astream(
-        self,
-        prompt: Prompt | None = None,
-        *,
-        output: type[T] | Schema | None = None,
-        **options: Unpack[Options],
-    ) -> AsyncStream[T]:
+        self, prompt: Prompt | None = None, *, output: Schema | None, **options: Unpack[SendOptions]
+    ) -> AsyncStream[Any]: ...
+    @overload
+    def astream(
+        self, prompt: Prompt | None = None, *, output: TypeForm[U], **options: Unpack[SendOptions]
+    ) -> AsyncStream[U]: ...
+    def astream(self, prompt: Prompt | None = None, **options: Any) -> AsyncStream[Any]:
         """`astream`, as the next turn."""
-        before, run = self.messages, self._start(prompt, output, options)
-        return AsyncStream(run, lambda: self._end(before, run))
+        return AsyncStream(*self._prepare(prompt, options))
 
-    def _start(self, prompt: Prompt | None, output: Any, options: Options) -> Run:
+    def _prepare(
+        self, prompt: Prompt | None, options: dict[str, Any]
+    ) -> tuple[Run, AbstractContextManager[None]]:
+        """The next call, and the block to make it in."""
         if "messages" in options:
             raise ConfigError(
                 "A Chat keeps its own history. Change chat.messages instead of passing messages=."
             )
-        messages = _history.checked(_history.listed(self.messages))
+        before = self.messages
+        messages = history.checked(history.listed(before))
+        turns = max(self._turns, history.turns_in(messages))
         if prompt is not None:
-            if calls := _history.open_calls(messages):
-                dropped = "The user moved on before this call finished."
-                messages.append(Message.tool(*(call.result(dropped, is_error=True) for call in calls)))
+            history.drop_open_calls(messages)
             if self._keep is not None:
-                messages = _history.last_exchanges(messages, self._keep)
-        merged: Options = {**self._options, **options, "messages": messages}
-        run = Run(self.model, prompt, self._output if output is None else output, **merged)
-        run.on_change = self._on_change
-        return run
+                messages = history.last_exchanges(messages, self._keep)
+        model = options.pop("model", None) or self.model
+        run = Run(model, prompt, messages=messages, **_merged(model, self._options, options))
+        run.conversation.turns = turns
+        return run, self._holding(run, before)
 
-    def _end(self, before: list[Message], run: Run) -> None:
-        if not run.progressed:
+    @contextmanager
+    def _holding(self, run: Run, before: list[Message]) -> Iterator[None]:
+        try:
+            if self._running.setdefault(None, run) is not run or self.messages is not before:
+                raise InputError(
+                    "Another call is using this Chat, or has changed it since this one was made. "
+                    "Make one call at a time, and read a stream inside a `with` block."
+                )
+            yield
+        finally:
+            if self._running.get(None) is run:
+                try:
+                    self._take(run, before)
+                finally:
+                    del self._running[None]
+
+    def _take(self, run: Run, before: list[Message]) -> None:
+        self.spent += run.call.spent
+        self._turns = run.conversation.turns
+        if not run.conversation.progressed:
             return
         if self.messages is not before:
             error = InputError("The Chat changed during this call. Make one call at a time on a Chat.")
-            error.messages = run.messages
+            error.messages = run.conversation.messages()
             raise error
-        self.messages = run.messages
+        self.messages = run.conversation.messages()
+
+
+def _merged(model: str | Model, chat: Mapping[str, Any], call: Mapping[str, Any]) -> dict[str, Any]:
+    merged = {**chat, **call}
+    for name in (
+        chat.keys() & call.keys() & {"output", "config", "metadata", "middleware", "budget", "on_change"}
+    ):
+        first, second = chat[name], call[name]
+        if first is None or second is None:
+            merged[name] = first if second is None else second
+        elif name == "config":
+            found = as_model(model, merged.get("registry"))
+            given = [
+                each if isinstance(each, Mapping) else config_for(found, each).model_dump(exclude_unset=True)
+                for each in (first, second)
+            ]
+            merged[name] = {**given[0], **given[1]}
+        elif name == "metadata":
+            merged[name] = {**first, **second}
+        elif name == "middleware":
+            merged[name] = stacked(as_list(name, first), as_list(name, second))
+        elif name == "budget":
+            merged[name] = budgets_in(first) + budgets_in(second)
+        elif name == "on_change":
+            merged[name] = _both(first, second)
+    return merged
+
+
+def _both(*savers: OnChange) -> OnChange:
+    async def save(messages: list[Message]) -> None:
+        for each in savers:
+            if inspect.isawaitable(pending := each(messages)):
+                await pending
+
+    return save

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack, overload
 
 from typing_extensions import TypeForm
 
 from .._base.sync import run_sync
 from .._content.messages import Message, Prompt
+from .._engine.approval import Approver
+from .._engine.budget import Budget
+from .._engine.conversation import OnChange
 from .._engine.reply import Reply, T
 from .._engine.run import Run
-from .._engine.toolbox import Approve, ToolLike
+from .._engine.scope import Usable
+from .._engine.toolbox import ToolLike
 from .._models.config import GenerationConfig
-from .._models.model import Middleware, Model
+from .._models.model import Model
 from .._models.registry import Registry
 from .stream import AsyncStream, Stream
 
@@ -39,14 +43,22 @@ class Options(TypedDict, total=False):
     """How many model turns the tool loop may take: 20 by default."""
     output_retries: int
     """How often invalid output is asked for again: 2 by default."""
-    approve: Approve | None
-    """Decides on each call to a tool with `confirm`."""
+    approve: Approver | None
+    """Decides on calls that need approval: answers by call id when resuming, or a function of the call."""
     context: Any
     """An object for tools that the model never sees."""
+    on_change: OnChange | None
+    """Gets a conversation to save before each tool starts and after each step. It may be async."""
     timeout: float | None
     """Seconds for the whole call, retries and tools included."""
-    middleware: Iterable[Middleware]
-    """Wraps each model turn. The first is the outermost."""
+    budget: Budget | Sequence[Budget] | None
+    """Limits the tokens, requests or dollars that the call and those inside it may spend."""
+    middleware: Iterable[Usable] | None
+    """Middleware and observers, or their names. The first middleware is the outermost."""
+    name: str | None
+    """What observers call this call."""
+    metadata: Mapping[str, Any] | None
+    """Data for observers and middleware, such as a user's id. It is not sent to the model."""
     registry: Registry | None
     """Where names and provider settings are looked up."""
 

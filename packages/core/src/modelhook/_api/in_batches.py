@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 from .._base.deadline import Deadline
 from .._base.errors import MalformedReplyError, ModelhookError, PluginError
 from .._content.parts import Media
-from .._engine import tracing as _tracing
 from .._engine.middleware import Retry
 from .._models.capabilities import Capabilities
 from .._models.model import Model, Registry
@@ -60,8 +59,7 @@ async def in_batches(
                 raise PluginError(f"The plugin behind {model.id} raised {error!r}") from error
 
     async def attempt(batch: Sequence[In]) -> None:
-        with _tracing.embed_span(model):
-            answer = await send(batch)
+        answer = await send(batch)
         if isinstance(answer, Results):
             host = urlsplit(model.server(registry)).hostname if model.server else None
             results.spent += tuple(

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Generic, Self
 
 from .._base.errors import InputError
 from .._base.pipe import Pipe
 from .._base.sync import Driver
 from .._content.messages import Message
+from .._engine.cost import Spending
 from .._engine.reply import Chunk, Reply, T
 from .._engine.run import Run
 
 
-class _Stream(Generic[T]):
-    def __init__(self, run: Run, on_end: Callable[[], None] | None = None) -> None:
+class _Stream(Spending, Generic[T]):
+    def __init__(self, run: Run, around: AbstractContextManager[None] | None = None) -> None:
+        self.spent = run.call.spent
         self._run = run
-        self._on_end = on_end
-        self._pipe = run.pipe = Pipe[Chunk]()
+        self._around = around or nullcontext()
+        self._pipe = Pipe[Chunk]()
         self._reply: Reply[T] | None = None
         self._started = False
         self._open = False
@@ -32,7 +35,7 @@ class _Stream(Generic[T]):
     @property
     def messages(self) -> list[Message]:
         """The finished turns so far. After an early exit or Ctrl-C, the call can be resumed from them."""
-        return list(self._run.messages)
+        return self._run.conversation.messages()
 
     def _enter(self) -> None:
         if self._started:
@@ -45,13 +48,10 @@ class _Stream(Generic[T]):
 
     async def _start(self) -> None:
         async def write() -> None:
-            try:
-                await self._pipe.drained()
-                reply = await self._run.finish()
-                self._reply = reply
-            finally:
-                if self._on_end is not None:
-                    self._on_end()
+            await self._pipe.drained()
+            with self._around:
+                reply = await self._run.finish(self._pipe, stream=True)
+            self._reply = reply
 
         self._pipe.start(write())
 

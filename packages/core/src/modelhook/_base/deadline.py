@@ -1,5 +1,7 @@
 """The `timeout` of a call."""
 
+from __future__ import annotations
+
 import asyncio
 import time
 from collections.abc import Coroutine
@@ -12,20 +14,26 @@ T = TypeVar("T")
 
 
 class Deadline:
-    def __init__(self, timeout: float | None) -> None:
+    """A call inside another ends no later than the `outer` one."""
+
+    def __init__(self, timeout: float | None, outer: Deadline | None = None) -> None:
         if timeout is not None:
             check_amount("timeout", timeout)
         self._timeout = timeout
+        self._outer = outer
         self._timer: asyncio.Timeout | None = None
         self.at: float | None = None
         """On the clock of `time.monotonic`, once the work has started."""
 
     async def enforce(self, work: Coroutine[Any, Any, T], subject: str) -> T:
-        if self._timeout is None:
+        outer, now = self._outer, time.monotonic()
+        self.at = None if self._timeout is None else now + self._timeout
+        if outer and outer.at is not None and (self.at is None or outer.at < self.at):
+            self.at, self._timeout = outer.at, outer._timeout
+        if self.at is None:
             return await work
-        self.at = time.monotonic() + self._timeout
         try:
-            async with asyncio.timeout(self._timeout) as timer:
+            async with asyncio.timeout(self.at - now) as timer:
                 self._timer = timer
                 return await work
         except TimeoutError:

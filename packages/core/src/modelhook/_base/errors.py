@@ -24,6 +24,8 @@ class ModelhookError(Exception):
     """What arrived of the model turn that failed."""
     usage: Usage | None = None
     """The tokens spent before the error."""
+    spent: Sequence[Usage] = ()
+    """The same, request by request. `modelhook.cost_of` prices them."""
 
     def __init__(self, message: str, *, retryable: bool | None = None) -> None:
         super().__init__(message)
@@ -129,6 +131,10 @@ class TurnLimitError(ModelhookError):
     """The model was still calling tools after `max_turns` turns."""
 
 
+class BudgetError(ModelhookError):
+    """The call's `Budget` is used up. Resume from `messages` with a larger one."""
+
+
 class ApprovalRequired(ModelhookError):
     """The `calls` await approval. Resume from `messages` with `approve=`."""
 
@@ -139,6 +145,10 @@ class ApprovalRequired(ModelhookError):
 
 class ToolError(ModelhookError):
     """Raise this in a tool to tell the model what went wrong."""
+
+
+class NotStarted(ModelhookError):
+    """Raise this in a tool that has done nothing yet. The call stops, and resuming runs the tool."""
 
 
 class ToolFailed(ModelhookError):

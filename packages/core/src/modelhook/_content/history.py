@@ -27,7 +27,7 @@ _PARTS_BY_ROLE: dict[str, set[type]] = {
     "tool": {ToolResult},
 }
 _Renamed = dict[tuple[str, str], deque[str]]  # the new ids, by a call's name and old id
-ASK_FOR_JSON = Message.user("Give that answer as JSON.")
+ASK_FOR_JSON = Message("user", (Text("Give that answer as JSON."),), automatic=True)
 _NEW_SYSTEM = Adjustment("system_replaced", "system= took the place of the conversation's system message.")
 
 
@@ -52,7 +52,7 @@ def listed(given: Iterable[Message] | None) -> list[Message]:
 
 def is_prompt(message: Message) -> bool:
     """Whether an exchange starts here."""
-    return message.role == "user" and message != ASK_FOR_JSON
+    return message.role == "user" and not message.automatic
 
 
 def check_answerable(history: Sequence[Message]) -> None:
@@ -113,7 +113,8 @@ def _joined(answers: Sequence[Message]) -> Message:
     if len(answers) == 1:
         return answers[0]
     parts = tuple(part for each in answers for part in each.parts)
-    return Message("tool", parts, tuple(citation for each in answers for citation in each.citations))
+    citations = tuple(citation for each in answers for citation in each.citations)
+    return Message("tool", parts, citations, spent=tuple(usage for each in answers for usage in each.spent))
 
 
 def call_ids(messages: Iterable[Message]) -> set[str]:
@@ -121,7 +122,7 @@ def call_ids(messages: Iterable[Message]) -> set[str]:
 
 
 def with_own_id(call: ToolCall, taken: set[str]) -> ToolCall:
-    """Gives a call an id that no other has, so that neither a result nor an approval can pass to another."""
+    """Gives a call an id that no other has, so that no result can pass to another."""
     number = len(taken)
     while not call.id or call.id in taken:  # numbered, not random, so that a rerun sends the same bytes
         call = replace(call, id=f"call_{(number := number + 1)}")
@@ -149,26 +150,44 @@ def _renaming_results(message: Message, renamed: _Renamed) -> Message:
 
 
 def open_calls(history: Sequence[Message]) -> list[ToolCall]:
-    """The last model turn's calls that have no result."""
+    """The last model turn's calls that have no result, and those of agents that have not finished."""
     if not history or history[-1].role != "tool":
         return history[-1].tool_calls if history else []
-    answered = {result.id for result in history[-1].tool_results}
+    answered = {result.id for result in history[-1].tool_results if result.progress is None}
     return [call for call in history[-2].tool_calls if call.id not in answered]
 
 
 def add_results(history: list[Message], message: Message) -> None:
     """Merges a tool message into the answer to the last model turn."""
-    waiting = {call.id: call for call in open_calls(history)}
-    for result in message.tool_results:
-        call = waiting.pop(result.id, None)
-        if call is None or call.name != result.name:
-            raise InputError(f"The result of {result.name} (id {result.id!r}) answers no open tool call.")
-    if history[-1].role == "tool":
+    if history and history[-1].role == "tool":
         message = _joined([history.pop(), message])
-    if len(message.parts) > 1:
-        order = {call.id: index for index, call in enumerate(history[-1].tool_calls)}
-        message = replace(message, parts=tuple(sorted(message.tool_results, key=lambda each: order[each.id])))
-    history.append(message)
+    calls = {call.id: call for call in history[-1].tool_calls} if history else {}
+    results: dict[str, ToolResult] = {}
+    for result in message.tool_results:
+        call, earlier = calls.get(result.id), results.get(result.id)
+        if call is None or call.name != result.name or (earlier and earlier.progress is None):
+            raise InputError(f"The result of {result.name} (id {result.id!r}) answers no open tool call.")
+        results[result.id] = result
+    parts = tuple(results[each] for each in calls if each in results)
+    history.append(message if parts == message.parts else replace(message, parts=parts))
+
+
+def drop_open_calls(history: list[Message]) -> None:
+    """Answers the open calls, so that a new prompt can follow."""
+    begun = {result.id: result for result in history[-1].tool_results} if history else {}
+    dropped = "The user moved on, so this call was not run."
+    results = [
+        replace(begun[call.id], progress=None) if call.id in begun else call.result(dropped, is_error=True)
+        for call in open_calls(history)
+    ]
+    if results:
+        add_results(history, Message.tool(*results))
+
+
+def turns_in(history: Sequence[Message]) -> int:
+    """How many model turns the conversation has had, trimmed ones included."""
+    numbers = [message.turn for message in history if message.role == "model"]
+    return max([len(numbers), *numbers])
 
 
 def last_exchanges(history: list[Message], count: int) -> list[Message]:

@@ -1,99 +1,115 @@
 """One attempt at one model turn: the request is admitted, the plugin is called, and its reply is checked."""
 
-import inspect
 from collections.abc import AsyncGenerator, Iterator
-from typing import Any
+from contextlib import aclosing, contextmanager
 
 from .._base.errors import MalformedReplyError, ModelhookError, PluginError, ReplyError, UnsupportedError
-from .._base.sync import iterate_in_thread
 from .._content.events import Event, Finish, Usage
-from .._content.history import call_ids, with_own_id
-from .._content.parts import Media, Text, ToolCall, ToolResult
+from .._content.messages import Message
+from .._content.parts import ToolCall, ToolResult
+from .._content.tokens import estimate_tokens, text_tokens
 from .._models.admit import admit
-from .._models.model import Generate, Request, intercepted
-from .._models.turn import Served
+from .._models.model import Model, Request, events_of, intercepted
+from .._models.turn import Served, Turn
+from .scope import Scope
 
 
-def events_of(generate: Generate, request: Request[Any]) -> AsyncGenerator[Event, None]:
-    """Calls a generation function of either kind. A plain generator runs on a thread."""
-    events: Any = generate(request)
-    if isinstance(events, AsyncGenerator):
-        return events
-    if isinstance(events, Iterator):
-        return iterate_in_thread(events)
-    if inspect.iscoroutine(events):
-        events.close()
-    raise PluginError(f"The generation function of {request.model.id} must yield its reply, not return it.")
-
-
-async def call_model(request: Request) -> AsyncGenerator[Event, None]:
+async def call_model(request: Request, scope: Scope) -> AsyncGenerator[Event, None]:
     model = request.model
     generate = intercepted(model).generate
     if generate is None:
         raise UnsupportedError(f"{model.id} does not generate replies.")
-    answered = False
-    calls: list[ToolCall] = []
-    ids: set[str] = set()
-    finish = Finish()
-    thinking_tokens = 0
-    try:
+    with blaming(model):
         can = await model.resolve_capabilities(request.registry)
         admitted, notes = admit(request, can)
-        for note in notes:
-            yield note
-        events = events_of(generate, admitted)
+        attempt = scope.book(model, request.registry, can)
+    attempt.request = admitted
+    async with scope.observe(attempt):
+        turn = Turn()  # middleware may change what the loop gets
         try:
-            async for event in events:
-                if isinstance(event, str):
-                    answered = answered or bool(event.strip())
-                elif isinstance(event, Finish):
-                    finish = event
-                    continue
-                elif isinstance(event, Usage):
-                    thinking_tokens += event.thinking_tokens
-                elif isinstance(event, ToolCall):
-                    ids = ids or call_ids(request.messages)
-                    calls.append(event := _checked_call(event, ids, request))
-                elif isinstance(event, Text):
-                    answered = answered or bool(event.text.strip())
-                elif isinstance(event, Media):
-                    answered = True
-                elif isinstance(event, ToolResult) or not isinstance(event, Event):
-                    raise PluginError(
-                        f"{model.id} yielded {type(event).__name__}. Yield a str, a part, Usage or Finish."
-                    )
-                yield event
+            for note in notes:
+                yield note
+            with blaming(model):
+                async with aclosing(events_of(generate, admitted)) as events:
+                    async for event in events:
+                        if type(event) is not str:
+                            event = (
+                                scope.charge(event, attempt, can.free)
+                                if type(event) is Usage
+                                else _checked(event, model)
+                            )
+                        turn.add(event)
+                        if type(event) is str or not isinstance(event, Finish):
+                            yield event
         finally:
-            await events.aclose()
+            attempt.message = message = turn.message()
+            if estimate := not turn.spent and message.parts:
+                guess = scope.charge(_estimated(admitted, message), attempt, can.free)
+        if estimate:
+            yield guess
+        attempt.finish = finish = turn.finish
+        _check_ending(request, finish, message, attempt.usage.thinking_tokens)
+    yield Served(
+        finish.reason,
+        finish.raw,
+        model,
+        can,
+        request.output_schema is not None and admitted.output_schema is None,
+        allow_empty=finish.allow_empty,
+        response_id=finish.response_id,
+        response_model=finish.response_model,
+    )
+
+
+@contextmanager
+def blaming(model: Model) -> Iterator[None]:
+    """Inside the block, an exception that is not one of ours is the plugin's fault."""
+    try:
+        yield
     except ModelhookError:
         raise
     except Exception as error:
         raise PluginError(f"The plugin behind {model.id} raised {error!r}") from error
-    _check_ending(request, finish, answered, calls, thinking_tokens)
-    unformatted = request.output_schema is not None and admitted.output_schema is None
-    yield Served(finish.reason, finish.raw, model, can, unformatted)
 
 
-def _checked_call(call: ToolCall, ids: set[str], request: Request) -> ToolCall:
+def check_call(call: ToolCall, model_id: str, retryable: bool = True) -> None:
     if not isinstance(call.arguments, dict) or not isinstance(call.name, str):
-        raise MalformedReplyError(f"{request.model.id} made a tool call whose arguments are not an object.")
-    return with_own_id(call, ids)
+        raise MalformedReplyError(
+            f"{model_id} made a tool call whose arguments are not an object.", retryable=retryable
+        )
 
 
-def _check_ending(
-    request: Request, finish: Finish, answered: bool, calls: list[ToolCall], thinking: int
-) -> None:
-    name, choice = request.model.id, request.tool_choice
+def _checked(event: Event, model: Model) -> Event:
+    if isinstance(event, ToolResult) or not isinstance(event, Event):
+        raise PluginError(f"{model.id} yielded {type(event).__name__}. Yield a str, a part, Usage or Finish.")
+    if isinstance(event, ToolCall):
+        check_call(event, model.id)
+    return event
+
+
+def _estimated(request: Request, reply: Message) -> Usage:
+    tools = sum(text_tokens((tool.name, tool.description, tool.parameters)) for tool in request.tools)
+    return Usage(estimate_tokens(request.messages) + tools, estimate_tokens([reply]), estimated=True)
+
+
+def _check_ending(request: Request, finish: Finish, reply: Message, thinking: int) -> None:
+    name, choice, calls = request.model.id, request.tool_choice, reply.tool_calls
+    answered = bool(reply.text.strip() or reply.media)
     if finish.reason not in ("stop", "length"):
         raise PluginError(f'{name} finished with {finish.reason!r}. Yield "stop" or "length", or raise.')
     forced = choice not in ("auto", "none")
-    if finish.reason == "length" and not calls and (forced or not answered):
+    if finish.reason == "length" and not calls and forced and answered:
+        raise ReplyError(
+            f"{name} did not follow tool_choice={choice!r}: it wrote text until it reached the length limit.",
+            reason="length",
+        )
+    if finish.reason == "length" and not calls and not answered:
         spent = f", after {thinking} tokens of thinking" if thinking else ""
         raise ReplyError(
             f"{name} reached the length limit before it answered{spent}. Raise max_output_tokens.",
             reason="length",
         )
-    if not answered and not calls:
+    if not (answered or calls or finish.allow_empty):
         raise MalformedReplyError(f"{name} returned an empty reply.", reason=finish.raw)
     if (
         (forced and not calls)

@@ -1,41 +1,56 @@
 """Puts middleware around the model."""
 
 import inspect
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Sequence
 from functools import partial
+from typing import Any
 
-from .._base.arguments import as_list
 from .._base.errors import ConfigError
 from .._content.events import Event
-from .._models.model import Handler, Middleware, Request
-from . import tracing as _tracing
+from .._models.model import Handler, Request
 from .attempt import call_model
-from .middleware import RateLimit, Retry
+from .middleware import RateLimit, Retry, retried
+from .scope import Scope
+from .steps import Observer
 
 _DEFAULT_RETRY = Retry()
 
 
-class Chain:
-    """The first middleware is the outermost. Unless the list has a `Retry`, the default one is added."""
+def stacked(outer: Sequence[Any], inner: Sequence[Any]) -> list[Any]:
+    """Two lists of middleware as one. A `Retry` in the inner list takes the place of the outer one's."""
+    retries = any(isinstance(layer, Retry) for layer in inner)
+    kept = [layer for layer in outer if layer not in inner and not (retries and isinstance(layer, Retry))]
+    return [*kept, *inner]
 
-    def __init__(self, middleware: Iterable[Middleware]) -> None:
-        layers = as_list("middleware", middleware)
+
+def _default_retry(scope: Scope, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
+    """It stands back for a `Retry` that the program has wrapped in middleware of its own."""
+    return call_next(request) if scope.retrying else retried(_DEFAULT_RETRY, request, call_next)
+
+
+class Chain:
+    """The registry's middleware, then the call's own, then the default `Retry` unless they have one."""
+
+    def __init__(self, scope: Scope) -> None:
+        layers = stacked([each for each in scope.shared if not isinstance(each, Observer)], scope.middleware)
         for layer in layers:
             if not callable(layer) or isinstance(layer, type):
                 raise ConfigError(f"Middleware is a function, or an instance such as Retry(), not {layer!r}.")
         if not any(isinstance(layer, Retry) for layer in layers):
-            limits = [index for index, layer in enumerate(layers) if isinstance(layer, RateLimit)]
-            for index in reversed(limits):  # limits go inside it, so that retries count against them
-                layers.insert(len(layers), layers.pop(index))
-            layers.insert(len(layers) - len(limits), _DEFAULT_RETRY)
-        if _tracing.is_on():
-            layers.append(_tracing.trace_model)
+            limits = [layer for layer in layers if isinstance(layer, RateLimit)]
+            others = [layer for layer in layers if not isinstance(layer, RateLimit)]
+            layers = [
+                *others,
+                partial(_default_retry, scope),
+                *limits,
+            ]  # inside it, so that retries count against them
+        self._scope = scope
         self._layers = layers
         self._opened: list[AsyncGenerator[Event, None]] = []
 
     def open(self, request: Request, depth: int = 0) -> AsyncGenerator[Event, None]:
         if depth == len(self._layers):
-            events = call_model(request)
+            events = call_model(request, self._scope)
         else:
             call_next: Handler = partial(self.open, depth=depth + 1)
             made = self._layers[depth](request, call_next)
@@ -49,5 +64,6 @@ class Chain:
 
     async def close(self) -> None:
         """Closes every layer, innermost first, so that middleware need not close the one inside it."""
+        self._scope.retrying = False
         while self._opened:
             await self._opened.pop().aclose()

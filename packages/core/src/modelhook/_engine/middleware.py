@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import random
 import threading
 import time
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from .._base.arguments import check_amount, check_count
 from .._base.errors import (
@@ -21,10 +22,13 @@ from .._base.errors import (
     UnsupportedError,
 )
 from .._content.events import Adjustment, Event, Usage
+from .._content.tokens import estimate_tokens
 from .._models.config import GenerationConfig
 from .._models.model import Handler, Model, Request, config_for
 from .._models.registry import as_model, default_registry
+from .scope import current_scope, log
 
+T = TypeVar("T")
 Recover = Callable[[ModelhookError], tuple[float, Request, list[Event]]]
 
 
@@ -91,17 +95,41 @@ class Retry:
         wait = backoff if error.retry_after is None else error.retry_after
         if wait > self.max_wait or (deadline is not None and time.monotonic() + wait >= deadline):
             raise error
+        scope = current_scope()  # an error's text may quote content, so only its type is logged
+        log.info(
+            "Attempt %d of %d failed with %s%s. Trying again in %.1f s.",
+            *(
+                attempt,
+                self.attempts,
+                type(error).__name__,
+                f" in a call to {scope.call.model.id}" if scope else "",
+                wait,
+            ),
+        )
         return wait
 
-    def __call__(self, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
+    async def run(self, work: Callable[[], Awaitable[T]], deadline: float | None = None) -> T:
+        """Awaits `work()` until it succeeds or is given up. For requests that are no model turn."""
         attempt = 0
+        while True:
+            try:
+                return await work()
+            except ModelhookError as error:
+                await asyncio.sleep(self.wait_after(error, attempt := attempt + 1, deadline))
 
-        def recover(error: ModelhookError) -> tuple[float, Request, list[Event]]:
-            nonlocal attempt
-            attempt += 1
-            return self.wait_after(error, attempt, request.deadline), request, []
+    def __call__(self, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
+        if scope := current_scope():
+            scope.retrying = True
+        return retried(self, request, call_next)
 
-        return _attempts(request, call_next, recover)
+
+def retried(retry: Retry, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
+    attempts = itertools.count(1)
+
+    def recover(error: ModelhookError) -> tuple[float, Request, list[Event]]:
+        return retry.wait_after(error, next(attempts), request.deadline), request, []
+
+    return _attempts(request, call_next, recover)
 
 
 class Fallback:
@@ -136,6 +164,7 @@ class Fallback:
             why = (
                 f"Used {following.model.id}, since {request.model.id} failed with {type(errors[0]).__name__}."
             )
+            log.warning(why)
             return 0, following, [Adjustment("fallback", why)]
 
         return _attempts(request, call_next, recover)
@@ -163,27 +192,52 @@ _booking = threading.Lock()
 
 
 class RateLimit:
-    """Spaces requests evenly: at most `requests` in `seconds`, across all calls that share this object."""
+    """Spaces requests evenly, across all the calls that share this object.
 
-    def __init__(self, requests: float, seconds: float = 60) -> None:
-        check_amount("requests", requests)
+    It lets through at most `requests`, and at most `tokens`, in `seconds`. A request's tokens are estimated
+    before it is sent, and put right when its usage is known.
+    """
+
+    def __init__(
+        self, requests: float | None = None, seconds: float = 60, *, tokens: float | None = None
+    ) -> None:
+        if tokens is None or requests is not None:
+            check_amount("requests", requests)
+        if tokens is not None:
+            check_amount("tokens", tokens)
         check_amount("seconds", seconds)
-        self._interval = seconds / requests
-        self._next = 0.0
+        self._per_request = seconds / requests if requests else 0
+        self._per_token = seconds / tokens if tokens else 0
+        self._next_request = self._next_token = 0.0
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return RateLimit, (1, self._interval)  # another machine has another clock
+    def __getstate__(self) -> dict[str, float]:
+        return vars(self) | {"_next_request": 0, "_next_token": 0}  # another machine has another clock
 
-    def _book(self, deadline: float | None = None) -> float:
+    def __call__(self, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
+        return self._paced(request, call_next)
+
+    async def _paced(
+        self, request: Request, call_next: Handler, on_wait: Callable[[float], None] | None = None
+    ) -> AsyncGenerator[Event, None]:
+        """`on_wait` hears how long the request must wait."""
+        guess = estimate_tokens(request.messages) if self._per_token else 0
+        wait = self._book(request.deadline, guess)
+        if on_wait is not None:
+            on_wait(wait)
+        await asyncio.sleep(wait)
+        async for event in call_next(request):
+            if self._per_token and isinstance(event, Usage):
+                with _booking:
+                    self._next_token += (event.total_tokens - guess) * self._per_token
+                guess = 0
+            yield event
+
+    def _book(self, deadline: float | None = None, tokens: int = 0) -> float:
         """Takes the next slot, and returns the seconds until it."""
         with _booking:
             now = time.monotonic()
-            slot = max(now, self._next)
+            slot = max(now, self._next_request, self._next_token)
             if deadline is None or slot < deadline:  # a call that will time out first takes none
-                self._next = slot + self._interval
+                self._next_request = slot + self._per_request
+                self._next_token = slot + tokens * self._per_token
         return slot - now
-
-    async def __call__(self, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
-        await asyncio.sleep(self._book(request.deadline))
-        async for event in call_next(request):
-            yield event

@@ -1,13 +1,17 @@
 """What the caller gets back."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal
+from decimal import Decimal
+from typing import Any, Generic, Literal, Protocol
 
 from typing_extensions import TypeVar
 
 from .._content.events import Adjustment, Usage
 from .._content.messages import Message
 from .._content.parts import Citation, Media, Part, Thinking, ToolCall
+from .cost import cost_of
 
 T = TypeVar("T", default=Any)
 
@@ -24,6 +28,19 @@ class Chunk:
     """With `output=`, the JSON data so far. It is not validated."""
     restart: bool = False
     """The turn before was rejected as invalid output: discard its text and start over."""
+    agent: ToolCall | None = None
+    """The call to an agent that is at work. Then `inner` is all that this chunk holds."""
+    inner: Chunk | None = None
+    """A chunk of that agent's own conversation."""
+
+
+class Reader(Protocol):
+    """Where a call's chunks go."""
+
+    def put(self, item: Chunk) -> bool:
+        """If this returns True, await `drained` before going on."""
+
+    async def drained(self) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +63,13 @@ class Reply(Generic[T]):
     """All that the model and its tools produced in this call, in order."""
     messages: list[Message] = field(repr=False)
     """The whole conversation, to pass back as `messages=`."""
+    spent: list[Usage] = field(default_factory=list, repr=False, compare=False)
+    """One `Usage` for each request, failed attempts and calls inside tools included."""
+
+    @property
+    def cost(self) -> Decimal | None:
+        """The dollars that the call cost, or None if a price is not known."""
+        return cost_of(self.spent)
 
     @property
     def thinking(self) -> str:

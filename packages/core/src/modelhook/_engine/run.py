@@ -2,34 +2,44 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 from .._base.arguments import check_count, refuse_arguments
-from .._base.deadline import Deadline
 from .._base.errors import InputError, MalformedReplyError, ModelhookError, OutputError, TurnLimitError
-from .._base.pipe import Pipe
-from .._content import history as _history
-from .._content.events import Adjustment, Event, Usage
+from .._content import history
+from .._content.events import Event
 from .._content.messages import Message, Prompt
 from .._content.parts import Citation, Part, Text, ToolCall
-from .._models.model import Middleware, Model, Request, config_for
-from .._models.registry import Registry, as_model
+from .._models.config import GenerationConfig
+from .._models.model import Model, Registry, Request, config_for
+from .._models.registry import as_model
 from .._models.turn import Served, Turn
-from . import tracing as _tracing
+from . import repeats
+from .approval import Approver
+from .budget import Budget
 from .chain import Chain
-from .job import Outcomes
+from .conversation import Conversation, OnChange
+from .dispatch import Dispatcher
 from .output import Output, PartialJson
-from .reply import Chunk, Reply
-from .toolbox import Approve, Toolbox, ToolLike, read_tools
+from .reply import Chunk, Reader, Reply
+from .scope import Scope, Usable
+from .steps import Attempt, Call, Rejection
+from .toolbox import Toolbox, ToolLike, read_tools
 
-if TYPE_CHECKING:
-    from .._models.config import GenerationConfig
+_LAST_SAVE_SECONDS = 5
+
+
+def check_turns(model_id: str, turns: int, most: int) -> None:
+    if turns >= most:
+        raise TurnLimitError(f"{model_id} was still calling tools after {turns} turns. Raise max_turns.")
 
 
 class Run:
-    """One call. `messages` is always a conversation that can be resumed."""
+    """One call."""
 
     def __init__(
         self,
@@ -45,106 +55,122 @@ class Run:
         run_tools: bool = True,
         max_turns: int = 20,
         output_retries: int = 2,
-        approve: Approve | None = None,
+        approve: Approver | None = None,
         context: Any = None,
+        on_change: OnChange | None = None,
         timeout: float | None = None,
-        middleware: Iterable[Middleware] = (),
+        budget: Budget | Sequence[Budget] | None = None,
+        middleware: Iterable[Usable] | None = None,
+        name: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
         registry: Registry | None = None,
         **unknown: Any,
     ) -> None:
         check_count("max_turns", max_turns, 1)
         check_count("output_retries", output_retries, 0)
-        self._model = as_model(model, registry)
+        self._model = model = as_model(model, registry)
         if unknown:
-            refuse_arguments(unknown, inspect.signature(Run).parameters, self._model.config_type.model_fields)
-        self._registry = registry or self._model.registry
-        self._config = config_for(self._model, config)
+            refuse_arguments(unknown, inspect.signature(Run).parameters, model.config_type.model_fields)
+        self._config = config_for(model, config)
         self._output = None if output is None else Output(output)
         self._tools = read_tools(tools)
-        self._toolbox = Toolbox(approve, context)
         self._tool_choice = tool_choice
         self._run_tools = run_tools
         self._max_turns = max_turns
         self._output_retries = output_retries
-        self.deadline = Deadline(timeout)
-        self._subject = f"The call to {self._model.id}"
-        self._chain = Chain(middleware)
-        self._adjustments: list[Adjustment] = []
-        self.messages = _history.conversation(system, messages, prompt, self._adjustments)
-        _history.check_answerable(self.messages)
-        self.pipe: Pipe[Chunk] | None = None
-        self.on_change: Callable[[list[Message]], None] | None = None
-        self.progressed = False
-        """Whether a model turn or a tool result has been added to `messages`."""
+        self.call = call = Call(
+            kind="generate",
+            model=model,
+            registry=registry or model.registry,
+            name=name,
+            metadata=metadata or {},
+        )
+        self._scope = Scope(call, timeout=timeout, middleware=middleware, budget=budget)
+        self.deadline = self._scope.deadline
+        self._chain = Chain(self._scope)
+        self._toolbox = Toolbox()
+        self._dispatcher = Dispatcher(self._toolbox, self._scope, approve, context)
+        call.messages = history.conversation(system, messages, prompt, call.adjustments)
+        history.check_answerable(call.messages)
+        self.conversation = Conversation(list(call.messages), call.spent, on_change)
+        self._reader: Reader | None = None
         self._parts: list[Part] = []
-        self._usage = Usage()
         self._turns = 0
         self._turn: Turn | None = None
 
-    async def finish(self) -> Reply[Any]:
-        try:
-            with _tracing.run_span(self._model, bool(self._tools)):
-                return await self.deadline.enforce(self._loop(), self._subject)
-        except ModelhookError as error:
-            self._describe(error)
-            raise
-        except Exception as cause:  # from the program's own middleware, validator or callback
-            stopped = ModelhookError(f"{self._subject} was stopped by {type(cause).__name__}: {cause}")
-            self._describe(stopped)
-            raise stopped from cause
+    async def finish(self, reader: Reader | None = None, *, stream: bool = False) -> Reply[Any]:
+        """Makes the call. A `reader` gets its chunks: with `stream` as they come, and else turn by turn."""
+        self._reader = self._dispatcher.reader = reader
+        subject = f"The call to {self._model.id}"
+        async with self._scope.observe(self.call) as call:
+            try:
+                call.reply = await self.deadline.enforce(self._loop(stream), subject)
+            except BaseException as cause:
+                await self._stop()
+                if isinstance(cause, ModelhookError):
+                    raise self._described(cause)  # noqa: B904
+                if isinstance(cause, Exception):  # from the program's own middleware, validator or callback
+                    stopped = ModelhookError(f"{subject} was stopped by {type(cause).__name__}: {cause}")
+                    raise self._described(stopped) from cause
+                raise
+            call.messages = call.reply.messages
+            return call.reply
 
-    def _describe(self, error: ModelhookError) -> None:
-        error.messages = list(self.messages)
-        error.usage = self._usage
+    async def _stop(self) -> None:
+        """Saves the conversation as it stands, which takes back the notice of a tool that never began."""
+        self.conversation.close_results()
+        self.call.messages = self.conversation.messages()
+        with suppress(Exception):  # the error that stopped the call is the one to report
+            async with asyncio.timeout(_LAST_SAVE_SECONDS):
+                await self.conversation.save()
+
+    def _described(self, error: ModelhookError) -> ModelhookError:
+        self._scope.describe(error)
         arrived = self._turn.message() if self._turn else None
         error.partial = arrived if arrived and arrived.parts else None
+        return error
 
-    async def _loop(self) -> Reply[Any]:
-        toolbox = self._toolbox
+    async def _loop(self, stream: bool) -> Reply[Any]:
+        toolbox, conversation = self._toolbox, self.conversation
         if self._tools:
-            await toolbox.add(self._tools, self._model, self._registry)
+            await toolbox.add(self._tools, self._model, self.call.registry)
         toolbox.check_choice(self._tool_choice)
-        later_choice = "none" if self._tool_choice == "none" else "auto"
         request = Request(
             self._model,
-            tuple(self.messages),
+            tuple(self.call.messages),
             self._config,
-            self._registry,
-            tuple(toolbox.declared),
+            self.call.registry,
+            tuple(toolbox.by_name.values()),
             tuple(toolbox.server_tools),
             self._tool_choice,
             self._output.schema if self._output else None,
-            self.pipe is not None,
+            stream,
             self.deadline.at,
         )
-        if calls := _history.open_calls(self.messages):
+        if calls := history.open_calls(request.messages):
             self._check_resumable(calls)
-            await self._answer(calls)
-            request = request.replace(messages=tuple(self.messages), tool_choice=later_choice)
+            await self._answer(calls, resumed=True)
+            request = self._after_tools(request)
 
         tool_turns = rejections = 0
         restart = False
         while True:
             turn = await self._ask(request, restart)
             message, ending = turn.message(), turn.finish
-            if not message.parts:
-                raise MalformedReplyError("Middleware gave an empty reply. Yield the events of call_next.")
             restart = False
             value = None
             if calls := message.tool_calls:
-                self._keep(message)
+                message = await self._keep(turn)
                 tool_turns += 1
                 ours = [call for call in calls if toolbox.runs_here(call, self._run_tools)]
-                if len(ours) == len(calls) and tool_turns >= self._max_turns:
-                    raise TurnLimitError(
-                        f"{self._model.id} was still calling tools after {tool_turns} turns. Raise max_turns."
-                    )
+                if len(ours) == len(calls):
+                    check_turns(self._model.id, tool_turns, self._max_turns)
                 await self._answer(ours)
                 if len(ours) == len(calls):
-                    request = request.replace(messages=tuple(self.messages), tool_choice=later_choice)
+                    request = self._after_tools(request)
                     continue
             elif self._output is None:
-                self._keep(message)
+                message = await self._keep(turn)
             elif ending.reason == "length":
                 raise OutputError(
                     f"{self._model.id} reached the length limit before the output was complete. "
@@ -152,16 +178,16 @@ class Run:
                     reason="length",
                 )
             elif isinstance(ending, Served) and ending.unformatted:
-                self._keep(message)
-                self.messages.append(_history.ASK_FOR_JSON)
+                await self._keep(turn, ask_for_json=True)
                 request = request.replace(
-                    messages=tuple(self.messages), tools=(), server_tools=(), tool_choice="auto"
+                    messages=tuple(conversation.messages()), tools=(), server_tools=(), tool_choice="auto"
                 )
                 continue
             else:
                 try:
                     value = self._output.parse(message.text)
                 except ValueError as problem:
+                    await self._scope.tell(Rejection(message=message, problem=str(problem)))
                     rejections += 1
                     if rejections > self._output_retries:
                         raise OutputError(
@@ -170,7 +196,7 @@ class Run:
                     request = request.replace(messages=self._asking_again(turn, problem))
                     restart = True
                     continue
-                self._keep(message)
+                message = await self._keep(turn)
             return self._reply(turn, message, value)
 
     def _check_resumable(self, calls: Sequence[ToolCall]) -> None:
@@ -181,35 +207,48 @@ class Run:
                     "or pass its function in tools= to have it run."
                 )
 
+    def _after_tools(self, request: Request) -> Request:
+        """A forced choice binds the first turn only. A model that will not let go of a call must answer."""
+        if stuck := self._dispatcher.repeats.wasted_turns > 1:
+            self.call.adjustments.append(repeats.MUST_ANSWER)
+        choice = "none" if stuck or self._tool_choice == "none" else "auto"
+        return request.replace(messages=tuple(self.conversation.messages()), tool_choice=choice)
+
     def _asking_again(self, rejected: Turn, problem: ValueError) -> tuple[Message, ...]:
         complaint = f"That reply was not valid: {problem}. Answer again with only the corrected JSON."
+        *earlier, last = self.conversation.messages()
         ending = rejected.finish
         if isinstance(ending, Served) and ending.capabilities and not ending.capabilities.multiturn:
-            *earlier, last = self.messages
             note = f"\n\nYou replied: {rejected.message().text}\n{complaint}"
             return (*earlier, Message.user(last.parts, note) if last.role == "user" else last)
-        return (*self.messages, rejected.message(), Message.user(complaint))
+        return (*earlier, last, rejected.message(), Message("user", (Text(complaint),), automatic=True))
 
     async def _ask(self, request: Request, restart: bool) -> Turn:
         """One model turn."""
-        self.deadline.check(self._subject)
+        self._scope.check()
         self._turns += 1
         turn = self._turn = Turn()
-        pipe = self.pipe
-        partial = PartialJson() if pipe and self._output else None
+        reader = self._reader
+        partial = PartialJson() if reader and self._output else None
         try:
-            if pipe and restart:
-                pipe.put(Chunk(turn=self._turns, restart=True))
+            if reader and restart:
+                reader.put(Chunk(turn=self._turns, restart=True))
             async for event in self._chain.open(request):
+                if type(event) is ToolCall:
+                    event = self.conversation.with_own_id(event, self._toolbox.may_need_approval(event))
                 turn.add(event)
-                if pipe and (chunk := self._chunk(event, partial)) and pipe.put(chunk):
-                    await pipe.drained()
+                if reader and (chunk := self._chunk(event, partial)) and reader.put(chunk):
+                    await reader.drained()
         finally:
-            self._usage += turn.usage
             await self._chain.close()
-        if pipe and partial and partial.catch_up() and partial.value is not None:
-            pipe.put(Chunk(turn=self._turns, partial=partial.value))
-        self._adjustments += turn.adjustments
+            for usage in turn.spent:
+                if usage.model is None:  # from middleware that answered by itself
+                    self._scope.charge(usage, Attempt(model=self._model, registry=self.call.registry))
+        if not turn.message().parts:
+            raise MalformedReplyError("Middleware gave an empty reply. Yield the events of call_next.")
+        if reader and partial and partial.catch_up() and partial.value is not None:
+            reader.put(Chunk(turn=self._turns, partial=partial.value))
+        self.call.adjustments += turn.adjustments
         return turn
 
     def _chunk(self, event: Event, partial: PartialJson | None) -> Chunk | None:
@@ -221,54 +260,51 @@ class Run:
             return Chunk("", self._turns, shown, partial.value if partial else None)
         return None
 
-    def _keep(self, message: Message) -> None:
-        self.messages.append(message)
+    async def _keep(self, turn: Turn, *, ask_for_json: bool = False) -> Message:
+        served_by = turn.finish.model if isinstance(turn.finish, Served) else None
+        message = self.conversation.add_turn(turn.message(), (served_by or self._model).id)
+        if ask_for_json:
+            self.conversation.ask_for_json()
         self._parts += map(self._toolbox.shown, message.parts)
         self._turn = None
-        self.progressed = True
-        self._report()
+        await self.conversation.save()
+        return message
 
-    def _report(self, unfinished: Outcomes | None = None) -> None:
-        if self.on_change is not None:
-            so_far = list(self.messages)
-            if unfinished is not None and unfinished.results:
-                _history.add_results(so_far, unfinished.message())
-            self.on_change(so_far)
-
-    async def _answer(self, calls: Sequence[ToolCall]) -> None:
-        if self.pipe:
-            await self.pipe.drained()  # a reader who leaves on seeing a call does not have it run
-        outcomes = Outcomes(on_result=self._report)
+    async def _answer(self, calls: Sequence[ToolCall], resumed: bool = False) -> None:
+        reader, toolbox = self._reader, self._toolbox
+        if reader:
+            await reader.drained()  # a reader who leaves on seeing a call does not have it run
+        messages = tuple(self.conversation.messages())
+        results = self.conversation.open_results()
         try:
-            await self._toolbox.run(calls, tuple(self.messages), outcomes)
+            await self._dispatcher.answer(calls, messages, results, resumed)
         finally:
-            answer = outcomes.message()  # read once, since a tool's thread may still be running
-            if results := {result.id: result for result in answer.tool_results}:
-                _history.add_results(self.messages, answer)
-                self.progressed = True
-                shown = [self._toolbox.shown(results[call.id]) for call in calls if call.id in results]
-                self._parts += shown
-                if self.pipe:
-                    for part in [*shown, *answer.citations]:
-                        self.pipe.put(Chunk(turn=max(self._turns, 1), part=part))
-            self._report()
-        if self.pipe:
-            await self.pipe.drained()
+            self.conversation.close_results()
+            done = [(call, each) for call in calls if (each := results.get(call)) and each.progress is None]
+            self._parts += (shown := [toolbox.shown(result) for _, result in done])
+            if reader:
+                for part in [*shown, *results.citations]:
+                    reader.put(Chunk(turn=max(self._turns, 1), part=part))
+        self._dispatcher.repeats.note(done, toolbox.may_repeat)
+        await self.conversation.save()
+        if reader:
+            await reader.drained()
 
     def _reply(self, turn: Turn, message: Message, output: Any) -> Reply[Any]:
-        ending = turn.finish
-        calls = _history.open_calls(self.messages)
+        messages = self.conversation.messages()
+        calls = history.open_calls(messages)
         return Reply(
             text=message.text,
             output=output,
-            finish_reason="tool_calls" if calls else ending.reason,
-            usage=self._usage,
-            model=(ending.model if isinstance(ending, Served) and ending.model else self._model).id,
+            finish_reason="tool_calls" if calls else turn.finish.reason,
+            usage=self.call.usage,
+            model=message.model_id or self._model.id,
             tool_calls=calls,
-            citations=_history.citations(self.messages, message),
-            adjustments=list(dict.fromkeys(self._adjustments)),
+            citations=history.citations(messages, message),
+            adjustments=list(dict.fromkeys(self.call.adjustments)),
             media=message.media,
-            raw_finish_reason=ending.raw,
+            raw_finish_reason=turn.finish.raw,
             parts=self._parts,
-            messages=list(self.messages),
+            messages=messages,
+            spent=list(self.call.spent),
         )

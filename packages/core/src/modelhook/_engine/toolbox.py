@@ -1,27 +1,20 @@
-"""The tools of one call: found by name, validated, approved and run."""
+"""The tools of one call, found by name."""
 
-from __future__ import annotations
-
-import asyncio
-import inspect
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from .._base.arguments import as_list
-from .._base.errors import ApprovalRequired, ConfigError, ModelhookError, ToolError, UnsupportedError
+from .._base.errors import ConfigError, UnsupportedError
 from .._base.names import did_you_mean
-from .._base.sync import run_blocking
-from .._content.messages import Message
 from .._content.parts import Part, ServerToolCall, ServerToolResult, ToolCall, ToolResult
-from .._models.model import Model
-from .._models.registry import Registry
-from .._tools.binding import as_tool, bind
-from .._tools.callables import is_async
-from .._tools.kinds import ServerTool, Tool, ToolContext, Toolset
-from .job import Job, Outcomes, failed
+from .._models.model import Model, Registry
+from .._tools.binding import as_tool
+from .._tools.kinds import ServerTool, Tool, Toolset
+from .execution import Resumable
 
 ToolLike = Callable[..., Any] | Tool | ServerTool | Toolset | str
-Approve = Callable[[ToolCall], bool | Awaitable[bool]]
+"""An item of `tools=`."""
 
 
 def read_tools(items: Iterable[ToolLike] | None) -> list[ToolLike]:
@@ -29,28 +22,29 @@ def read_tools(items: Iterable[ToolLike] | None) -> list[ToolLike]:
     return [item if isinstance(item, str) else as_tool(item) for item in as_list("tools", items)]
 
 
+async def _named(name: str, model: Model, registry: Registry) -> Tool | ServerTool | Toolset:
+    """Whether a bare name is a built-in tool can depend on the server, which is asked only if it may be."""
+    if "/" not in name and model.probe and not model.capabilities.server_tools:
+        registry.load_plugin(model.provider)
+        if isinstance(registry.tools().get(f"{model.provider}/{name}"), ServerTool):
+            model = replace(model, capabilities=await model.resolve_capabilities(registry))
+    return registry.lookup_tool(name, model)
+
+
 class Toolbox:
-    def __init__(self, approve: Approve | None = None, context: Any = None) -> None:
-        if approve is not None and not callable(approve):
-            raise ConfigError("approve= takes a function that gets a ToolCall and returns True or False.")
-        self.declared: list[Tool] = []
+    def __init__(self) -> None:
         self.server_tools: list[ServerTool] = []
         self.by_name: dict[str, Tool] = {}
         self._client_tool: Tool | None = None
-        self._approve = approve
-        self._context = context
 
     async def add(self, items: Iterable[ToolLike], model: Model, registry: Registry) -> None:
         for item in as_list("tools", items):
-            found = registry.lookup_tool(item, model) if isinstance(item, str) else as_tool(item)
+            found = await _named(item, model, registry) if isinstance(item, str) else as_tool(item)
             if isinstance(found, ServerTool):
                 self._add_server_tool(found)
                 continue
             for tool in [found] if isinstance(found, Tool) else await found.list_tools():
-                if tool.name not in self.by_name:
-                    self.by_name[tool.name] = tool
-                    self.declared.append(tool)
-                elif self.by_name[tool.name] != tool:
+                if (first := self.by_name.setdefault(tool.name, tool)) is not tool and first != tool:
                     raise ConfigError(f"Two tools are named {tool.name!r}. Rename one of them.")
 
     def _add_server_tool(self, tool: ServerTool) -> None:
@@ -63,7 +57,7 @@ class Toolbox:
             self._client_tool = client_tool
 
     def check_choice(self, choice: str) -> None:
-        names = [tool.name for tool in self.declared]
+        names = list(self.by_name)
         if choice in ("auto", "none") or choice in names or (choice == "required" and names):
             return
         if any(choice in ("required", tool.name) for tool in self.server_tools):
@@ -73,12 +67,24 @@ class Toolbox:
         known = ["auto", "required", "none", *names]
         raise ConfigError(f"Unknown tool_choice {choice!r}.{did_you_mean(str(choice), known)}")
 
+    def tool_for(self, call: ToolCall) -> Tool | None:
+        return self.by_name.get(call.name, self._client_tool)
+
     def runs_here(self, call: ToolCall, run_tools: bool) -> bool:
         """False for a call that is left to the caller."""
-        tool = self.by_name.get(call.name, self._client_tool)
+        tool = self.tool_for(call)
         if tool is None:
             return run_tools
         return tool.function is not None and (run_tools or tool.builtin)
+
+    def may_need_approval(self, call: ToolCall) -> bool:
+        tool = self.tool_for(call)
+        return call.confirm or bool(tool and (tool.confirm or isinstance(tool.function, Resumable)))
+
+    def may_repeat(self, call: ToolCall) -> bool:
+        """Polling is no sign of being stuck, nor are the actions that a server declares by itself."""
+        tool = self.tool_for(call)
+        return tool is not None and (tool is self._client_tool or (tool.repeatable and not tool.builtin))
 
     def shown(self, part: Part) -> Part:
         """The part as the caller sees it: a portable built-in looks like the server's own."""
@@ -87,71 +93,3 @@ class Toolbox:
                 return ServerToolCall(part.name, part.arguments, part.id)
             return ServerToolResult(part.name, part.content, part.id, part.is_error)
         return part
-
-    async def run(self, calls: Sequence[ToolCall], messages: Sequence[Message], outcomes: Outcomes) -> None:
-        """Runs async tools concurrently and the others in order. Tools that have started get to finish."""
-        tasks: list[asyncio.Task[None]] = []
-        waiting: list[ToolCall] = []
-        held_up = False  # a sequential tool awaits approval, so those after it wait too
-        try:
-            try:
-                for call in calls:
-                    tool = self.by_name.get(call.name, self._client_tool)
-                    if tool is not None and tool.sequential and held_up:
-                        continue
-                    try:
-                        job = self._prepare(tool, call, messages, outcomes)
-                    except ToolError as error:
-                        outcomes.results[call.id] = call.result(str(error), is_error=True)
-                        continue
-                    if await _needs_approval(job.tool, call):
-                        if self._approve is None:
-                            waiting.append(call)
-                            held_up = held_up or job.tool.sequential
-                            continue
-                        job.approved = await ask_approval(self._approve, call)
-                    if len(calls) > 1 and not job.tool.sequential and is_async(job.tool.function):
-                        tasks.append(asyncio.create_task(job.run()))
-                    else:
-                        await job.run()
-            except Exception:
-                await asyncio.gather(*tasks, return_exceptions=True)
-                raise
-            if tasks:
-                for failure in await asyncio.gather(*tasks, return_exceptions=True):
-                    if failure is not None:
-                        raise failure
-        finally:
-            if running := [task for task in tasks if task.cancel()]:
-                await asyncio.gather(*running, return_exceptions=True)
-        if waiting:
-            names = ", ".join(call.name for call in waiting)
-            raise ApprovalRequired(
-                f"The call to {names} needs approval. Pass approve=, now or when resuming from this error's "
-                "messages.",
-                calls=waiting,
-            )
-
-    def _prepare(self, tool: Tool | None, call: ToolCall, messages: Sequence[Message], out: Outcomes) -> Job:
-        if tool is None:
-            raise ToolError(f"There is no tool {call.name!r}. The tools are: {', '.join(self.by_name)}.")
-        try:
-            function = bind(tool, ToolContext(self._context, call, messages, out.results))
-        except ModelhookError:
-            raise
-        except Exception as error:  # from a validator of the program's own
-            raise failed(call, error) from error
-        return Job(tool, call, function, out, once=tool is self._client_tool)
-
-
-async def _needs_approval(tool: Tool, call: ToolCall) -> bool:
-    answer = call.confirm or (tool.confirm(call) if callable(tool.confirm) else tool.confirm)
-    return bool(await answer if inspect.isawaitable(answer) else answer)
-
-
-async def ask_approval(approve: Approve, call: ToolCall) -> bool:
-    answer = approve(call) if is_async(approve) else await run_blocking(lambda: approve(call))
-    answer = await answer if inspect.isawaitable(answer) else answer
-    if answer is not None and not isinstance(answer, bool):  # "no" is truthy
-        raise ConfigError(f"approve= must return True or False, not {type(answer).__name__}.")
-    return bool(answer)

@@ -152,6 +152,8 @@ class Model:
     server: Callable[[Registry], str] | None = None
     """Gives the base URL that its requests go to. Prices and traces go by the host in it."""
     reranker: Reranker | None = None
+    vendor: Callable[[Registry], str] | None = None
+    """Gives the provider's name in OpenTelemetry's conventions, where that is not the prefix."""
 
     @property
     def id(self) -> str:
@@ -189,6 +191,7 @@ class ModelOptions(TypedDict, total=False):
     reranker: Reranker | None
     live: Connect | None
     server: Callable[[Registry], str] | None
+    vendor: Callable[[Registry], str] | None
 
 
 class Registry(Definitions):

@@ -10,7 +10,6 @@ from .._content.parts import Citation, Part, ProviderData, Text, Thinking
 from .capabilities import Capabilities
 from .model import Model
 
-_NO_USAGE = Usage()
 _STOP = Finish()
 
 
@@ -25,10 +24,10 @@ class Served(Finish):
 
 
 class Turn:
-    """Joins adjacent deltas of one kind. A part that holds provider data is never joined to another."""
+    """Joins adjacent deltas of one kind. An empty `Thinking` with a signature signs those before it."""
 
     def __init__(self) -> None:
-        self.usage = _NO_USAGE
+        self.spent: list[Usage] = []
         self.finish = _STOP
         self.adjustments: list[Adjustment] = []
         self._parts: list[Part] = []
@@ -45,7 +44,7 @@ class Turn:
         elif isinstance(event, Finish):
             self.finish = event
         elif isinstance(event, Usage):
-            self.usage = event if self.usage is _NO_USAGE else self.usage + event
+            self.spent.append(event)
         elif isinstance(event, Adjustment):
             self.adjustments.append(event)
         elif isinstance(event, Citation):
@@ -54,13 +53,17 @@ class Turn:
             if self._kind is not type(event) or self._stamp != event.provider_data:
                 self._start(type(event), event.provider_data)
             self._deltas.append(event.text)
+        elif isinstance(event, Thinking) and not event.text and self._kind is Thinking and any(self._deltas):
+            self._stamp = event.provider_data
+            self._start(Text)
         else:
             self._start(Text)
             self._parts.append(event)
 
     def message(self) -> Message:
         self._start(Text)
-        return Message("model", tuple(self._parts), tuple(self._citations))
+        parts = self._parts or [Text("")] * self.finish.allow_empty
+        return Message("model", tuple(parts), tuple(self._citations))
 
     def _start(self, kind: type[Text | Thinking], stamp: ProviderData | None = None) -> None:
         if text := "".join(self._deltas):

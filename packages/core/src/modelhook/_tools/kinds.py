@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Generic, TypedDict, Unpack, cast, get_args, get_origin, overload
 
 from typing_extensions import TypeVar
 
+from .._base.arguments import check_amount
 from .._base.errors import ConfigError
 from .._content.messages import Message
 from .._content.parts import Citation, Media, ToolCall, ToolResult
@@ -35,8 +36,12 @@ class Tool:
     parameters: dict[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
     function: Callable[..., Any] | None = None
     _: KW_ONLY
-    confirm: bool | Callable[[ToolCall], bool] = False
-    """Runs only once approved. A function decides call by call."""
+    confirm: bool | Callable[..., bool | Awaitable[bool]] = False
+    """Runs only once approved. A function of the `ToolCall`, and of a `ToolContext` if it likes, decides."""
+    repeatable: bool = False
+    """Is safe to run again: after an interruption, or while the model polls it."""
+    timeout: float | None = None
+    """Seconds until the model is told that it timed out. With it, a plain function runs on a thread."""
     sequential: bool = False
     """Runs in call order, never beside another sequential tool. Plain `def` tools always do."""
     builtin: bool = False
@@ -56,8 +61,11 @@ class Tool:
             raise ConfigError(f"The parameters of {self.name} must be a JSON Schema of type object.")
         if self.function is not None and not callable(self.function):
             raise ConfigError(f"The function of {self.name} cannot be called.")
-        if not self.confirm and (confirm := options_of(self.function).get("confirm")):
-            object.__setattr__(self, "confirm", confirm)
+        for name, value in options_of(self.function).items():
+            if name in ("confirm", "repeatable", "timeout") and not getattr(self, name):
+                object.__setattr__(self, name, value)
+        if self.timeout is not None:
+            check_amount(f"The timeout of {self.name}", self.timeout)
 
 
 class ServerTool:
@@ -111,7 +119,9 @@ class ToolOutput:
 class ToolOptions(TypedDict, total=False):
     name: str
     description: str
-    confirm: bool | Callable[[ToolCall], bool]
+    confirm: bool | Callable[..., bool | Awaitable[bool]]
+    repeatable: bool
+    timeout: float | None
     sequential: bool
     builtin: bool
     provider_options: dict[str, dict[str, Any]]

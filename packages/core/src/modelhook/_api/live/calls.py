@@ -9,8 +9,11 @@ from typing import Any
 
 from ..._base.errors import InputError
 from ..._content.parts import Citation, Part, ToolCall, ToolResult
-from ..._engine.job import Outcomes
-from ..._engine.toolbox import Approve, Toolbox, ask_approval
+from ..._engine.approval import Answer, Approver, ask
+from ..._engine.dispatch import Dispatcher
+from ..._engine.results import Results
+from ..._engine.scope import Scope
+from ..._engine.toolbox import Toolbox
 from ..._tools.callables import is_async
 from .transcript import Transcript
 
@@ -18,15 +21,15 @@ _MOST_REMEMBERED = 64
 
 
 @dataclass(eq=False)
-class Job:
+class LiveCall:
     """One run of a tool. Without a task, its result is the caller's to give."""
 
     call: ToolCall
     turn: int
     asked_as: str
     """The id under which the model asked last."""
+    results: Results
     result: asyncio.Future[ToolResult] = field(default_factory=asyncio.Future)
-    outcomes: Outcomes = field(default_factory=Outcomes)
     task: asyncio.Task[None] | None = None
     started: bool = False
     before_drop: bool = False
@@ -35,17 +38,21 @@ class Job:
 class Calls:
     def __init__(
         self,
-        approve: Approve | None,
+        scope: Scope,
+        approve: Approver | None,
         context: Any,
         run_tools: bool,
         transcript: Transcript,
         show: Callable[[Part | Citation], None],
         spawn: Callable[[Awaitable[None]], asyncio.Task[None]],
     ) -> None:
-        self.toolbox = Toolbox(self._ask_in_order if callable(approve) else approve, context)
-        self.unfinished: list[Job] = []
-        self._finished: deque[Job] = deque(maxlen=_MOST_REMEMBERED)
-        self._cut_off: list[Job] = []
+        self.toolbox = Toolbox()
+        self._dispatcher = Dispatcher(
+            self.toolbox, scope, self._ask_in_order if callable(approve) else approve, context
+        )
+        self.unfinished: list[LiveCall] = []
+        self._finished: deque[LiveCall] = deque(maxlen=_MOST_REMEMBERED)
+        self._cut_off: list[LiveCall] = []
         """The jobs that the model may ask for again under a new id, until the turn after theirs ends."""
         self._approve = approve
         self._run_tools = run_tools
@@ -59,7 +66,7 @@ class Calls:
     def running(self) -> list[asyncio.Task[None]]:
         return [job.task for job in self.unfinished if job.task]
 
-    def job_for(self, call: ToolCall, turn: int) -> Job:
+    def job_for(self, call: ToolCall, turn: int) -> LiveCall:
         """Starts the call, unless it repeats one whose result the model may have missed."""
         self._cut_off = [job for job in self._cut_off if turn <= job.turn + 1]
         for job in [*self.unfinished, *self._finished]:
@@ -69,7 +76,7 @@ class Calls:
                 job.before_drop, job.asked_as, job.turn = False, call.id, turn
                 self._cut_off = [each for each in self._cut_off if each is not job]
                 return job
-        self.unfinished.append(job := Job(call, turn, call.id))
+        self.unfinished.append(job := LiveCall(call, turn, call.id, Results([call])))
         self._show(self.toolbox.shown(call))
         if self.toolbox.runs_here(call, self._run_tools):
             job.task = self._spawn(self._run(job))
@@ -92,49 +99,57 @@ class Calls:
             raise InputError(f"The result of {result.name} (id {result.id!r}) answers no call left to you.")
         self._finish(job, result)
 
-    def cancel(self, job: Job) -> None:
-        if job.task is None or job.outcomes.results:
-            # A thread cannot be stopped. It keeps its place in the order, and its result answers a repeat.
+    def cancel(self, job: LiveCall) -> None:
+        """A call that has started is not run again: what result it gets answers a repeat."""
+        started = job.results.get(job.call) is not None
+        if job.task is None or started:
             self._cut_off.append(job)
         else:
-            job.task.cancel()
             self._drop(job)
+        tool = self.toolbox.by_name.get(job.call.name)
+        if job.task and (not started or (tool and is_async(tool.function))):  # a thread cannot be stopped
+            job.task.cancel()
 
     def cancel_unstarted(self) -> None:
         for job in [job for job in self.unfinished if not job.started]:
             self.cancel(job)
 
-    async def _run(self, job: Job) -> None:
+    async def _run(self, job: LiveCall) -> None:
         call = job.call
         tool = self.toolbox.by_name.get(call.name)
         ordered = tool is not None and (tool.sequential or not is_async(tool.function))
+        failed = False
         try:
             async with self._in_order if ordered else nullcontext():
                 job.started = True
-                await self.toolbox.run([call], self._transcript.messages(), job.outcomes)
+                await self._dispatcher.answer([call], self._transcript.messages(), job.results)
+        except Exception:
+            failed = True  # the session ends, so the model is owed nothing
+            raise
         finally:
-            if result := job.outcomes.results.get(call.id):
-                self._finish(job, result)
+            if result := job.results.get(call):
+                self._finish(job, result, send=not failed)
             self._drop(job)
 
-    def _drop(self, job: Job) -> None:
+    def _drop(self, job: LiveCall) -> None:
         self.unfinished = [each for each in self.unfinished if each is not job]
 
-    def _finish(self, job: Job, result: ToolResult) -> None:
+    def _finish(self, job: LiveCall, result: ToolResult, send: bool = True) -> None:
         self._drop(job)
         self._finished.append(job)
-        self._transcript.add_call(job.call, result, job.outcomes.citations)
+        self._transcript.add_call(job.call, result, job.results.citations)
         self._show(self.toolbox.shown(result))
-        for citation in job.outcomes.citations:
+        for citation in job.results.citations:
             self._show(replace(citation, start=None, end=None))
-        job.result.set_result(result)
+        if send:
+            job.result.set_result(result)
 
-    async def _ask_in_order(self, call: ToolCall) -> bool:
+    async def _ask_in_order(self, call: ToolCall) -> Answer:
         """One question at a time, since a person may be answering."""
-        assert self._approve is not None
-        job = next(job for job in self.unfinished if job.call is call)
+        assert callable(self._approve)
+        job = next(job for job in self.unfinished if job.task is asyncio.current_task())
         job.started = False
         async with self._asking:
-            approved = await ask_approval(self._approve, call)
+            approved = await ask(self._approve, call)
         job.started = True
         return approved

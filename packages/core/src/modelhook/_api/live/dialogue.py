@@ -7,15 +7,20 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..._base.errors import MalformedReplyError, PluginError, ReplyError, TurnLimitError
+from ..._base.errors import PluginError, ReplyError
+from ..._content import history
 from ..._content.events import Adjustment, Finish, Usage
 from ..._content.messages import Message
 from ..._content.parts import Citation, Media, Part, Text, ToolCall, ToolResult
-from ..._engine.toolbox import Approve
+from ..._engine.approval import Approver
+from ..._engine.attempt import check_call
+from ..._engine.run import check_turns
+from ..._engine.scope import Scope
+from ..._engine.steps import Attempt
 from ..._models.capabilities import Capabilities, accepts
 from ..._models.live import LiveSignal
 from . import turn as _turn
-from .calls import Calls, Job
+from .calls import Calls, LiveCall
 from .inbox import Inbox, LiveChunk
 from .link import Link
 from .transcript import Transcript
@@ -30,34 +35,36 @@ _RESENT = Adjustment("resent", "Sent a prompt again, since the connection broke 
 class Dialogue:
     link: Link
     can: Capabilities
+    attempt: Attempt
 
     def __init__(
         self,
-        name: str,
+        scope: Scope,
         messages: list[Message],
-        approve: Approve | None,
+        approve: Approver | None,
         context: Any,
         run_tools: bool,
         max_turns: int,
         spawn: Callable[[Awaitable[None]], asyncio.Task[None]],
     ) -> None:
         self.inbox = Inbox()
-        self.turn = _turn.Turn(self._end_turn)
+        self.turn = _turn.TurnEnd(self._end_turn)
         self.transcript = Transcript(messages)
-        self.calls = Calls(approve, context, run_tools, self.transcript, self._show, spawn)
-        self.usage = Usage()
+        self.calls = Calls(scope, approve, context, run_tools, self.transcript, self._show, spawn)
+        self.scope = scope
         self.adjustments: dict[Adjustment, None] = {}
         self.active_at = time.monotonic()
         self.streamed = False
         """Whether audio has been streamed in this turn, so that the model may end it unasked."""
-        self._name = name
+        self._name = scope.call.model.id
+        self._ids = history.call_ids(messages)
         self._max_turns = max_turns
         self._spawn = spawn
-        self._awaited: dict[str, tuple[ToolCall, Job, asyncio.Task[None]]] = {}
+        self._awaited: dict[str, tuple[ToolCall, LiveCall, asyncio.Task[None]]] = {}
         self._unanswered_prompts: deque[Message] = deque(maxlen=_MOST_UNANSWERED_PROMPTS)
         self._unanswered_calls: list[ToolCall] = []
         self._failure: ReplyError | None = None
-        self._unnamed_calls = self._rounds = self._characters = self._reply_start = 0
+        self._rounds = self._characters = self._reply_start = 0
 
     @property
     def quiet(self) -> bool:
@@ -97,7 +104,7 @@ class Dialogue:
         elif isinstance(event, ToolCall):
             self._call(event)
         elif isinstance(event, Usage):
-            self.usage += event
+            self.scope.charge(event, self.attempt, self.can.free)
         elif isinstance(event, Adjustment):
             self.adjustments[event] = None
         elif isinstance(event, Citation):
@@ -203,26 +210,18 @@ class Dialogue:
         self.link.plan_move()
 
     def _call(self, call: ToolCall) -> None:
-        if not isinstance(call.arguments, dict) or not isinstance(call.name, str):
-            raise MalformedReplyError(
-                f"{self._name} made a tool call whose arguments are not an object.", retryable=False
-            )
-        if not call.id:
-            self._unnamed_calls += 1
-            call = replace(call, id=f"live_call_{self._unnamed_calls}")
+        check_call(call, self._name, retryable=False)
+        call = call if call.id else history.with_own_id(call, self._ids)
         if call.id in self._awaited:
             return
         self._rounds += not self._awaited
-        if self._rounds >= self._max_turns:
-            raise TurnLimitError(
-                f"{self._name} was still calling tools after {self._rounds} turns. Raise max_turns."
-            )
+        check_turns(self._name, self._rounds, self._max_turns)
         self._spoke()
         self.turn.called(call.id)
         job = self.calls.job_for(call, self.turn.number)
         self._awaited[call.id] = call, job, self._spawn(self._answer(call, job))
 
-    async def _answer(self, call: ToolCall, job: Job) -> None:
+    async def _answer(self, call: ToolCall, job: LiveCall) -> None:
         scheduling = self.link.connection.scheduling(call.name)
         if scheduling in ("when_idle", "interrupt"):
             await asyncio.sleep(_turn.HEAD_START_SECONDS)

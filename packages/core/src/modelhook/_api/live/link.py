@@ -98,7 +98,9 @@ class Link:
     async def _serve(self) -> None:
         model = intercepted(self._request.model)
         assert model.live is not None
-        async with AsyncExitStack() as stack:
+        scope, request = self._dialogue.scope, self._request
+        self._dialogue.attempt = scope.book(request.model, request.registry, self._dialogue.can)
+        async with scope.observe(self._dialogue.attempt), AsyncExitStack() as stack:
             connecting = stack.enter_async_context(model.live(self._request, self._handle))
             self.connection = await Deadline(self._timeout).enforce(connecting, f"Connecting to {model.id}")
             self._connections += 1

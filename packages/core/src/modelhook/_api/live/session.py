@@ -18,11 +18,15 @@ from ..._base.errors import (
     UnsupportedError,
 )
 from ..._content import history as _history
-from ..._content.events import Adjustment, Usage
+from ..._content.events import Adjustment
 from ..._content.messages import Message, Prompt
 from ..._content.parts import Media, Text, ToolResult
+from ..._engine.approval import Approver
+from ..._engine.cost import Spending
 from ..._engine.middleware import Retry
-from ..._engine.toolbox import Approve, ToolLike
+from ..._engine.scope import Scope
+from ..._engine.steps import Call
+from ..._engine.toolbox import ToolLike
 from ..._models.admit import admit
 from ..._models.capabilities import Capabilities
 from ..._models.config import GenerationConfig
@@ -39,7 +43,7 @@ from .tasks import Tasks
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class LiveSession:
+class LiveSession(Spending):
     """A conversation over one lasting connection, for `async with`. Tasks may send while one reads.
 
     The arguments are those of `generate`. `timeout` limits each wait for the model, not the session, and
@@ -56,19 +60,21 @@ class LiveSession:
         tools: Iterable[ToolLike] | None = None,
         run_tools: bool = True,
         max_turns: int = 20,
-        approve: Approve | None = None,
+        approve: Approver | None = None,
         context: Any = None,
         timeout: float | None = 120,
         retry: Retry | None = None,
+        name: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
         registry: Registry | None = None,
         **others: Never,
     ) -> None:
-        for name in others:
-            if name == "output" or name in Options.__annotations__:
+        for other in others:
+            if other == "output" or other in Options.__annotations__:
                 raise UnsupportedError(
-                    f"A live session cannot honour {name}=. Leave it out, or use generate."
+                    f"A live session cannot honour {other}=. Leave it out, or use generate."
                 )
-            raise ConfigError(f"live has no argument {name!r}.")
+            raise ConfigError(f"live has no argument {other!r}.")
         check_count("max_turns", max_turns, 1)
         if retry is not None and not isinstance(retry, Retry):
             raise ConfigError("retry= takes a modelhook.Retry.")
@@ -79,13 +85,23 @@ class LiveSession:
                 f"The call to {calls[0].name} has no result. Answer it, or resume with generate."
             )
         model = as_model(model, registry)
+        registry = registry or model.registry
+        call = Call(
+            kind="live",
+            model=model,
+            registry=registry,
+            name=name,
+            metadata=metadata or {},
+            messages=tuple(history),
+        )
+        self.spent = call.spent
         self._tasks = Tasks()
         self._dialogue = Dialogue(
-            model.id, history, approve, context, run_tools, max_turns, self._tasks.spawn
+            Scope(call), history, approve, context, run_tools, max_turns, self._tasks.spawn
         )
         self._note(notes)
         options = config_for(model, config)
-        self._request = Request(model, tuple(history), options, registry or model.registry, stream=True)
+        self._request = Request(model, tuple(history), options, registry, stream=True)
         self._tools = tools
         self._deadline = Deadline(timeout)
         self._timeout = timeout
@@ -100,10 +116,6 @@ class LiveSession:
     def messages(self) -> list[Message]:
         """The conversation so far, without its media, to pass as `messages=` to any model."""
         return self._dialogue.transcript.messages()
-
-    @property
-    def usage(self) -> Usage:
-        return self._dialogue.usage
 
     @property
     def adjustments(self) -> list[Adjustment]:
@@ -122,7 +134,9 @@ class LiveSession:
         if all(message.role == "system" for message in self._request.messages):
             can = can.overridden_by(Capabilities(multiturn=True))  # there is no earlier turn to refuse
         request, notes = admit(
-            self._request.replace(tools=tuple(toolbox.declared), server_tools=tuple(toolbox.server_tools)),
+            self._request.replace(
+                tools=tuple(toolbox.by_name.values()), server_tools=tuple(toolbox.server_tools)
+            ),
             can,
         )
         self._note(notes)
@@ -285,6 +299,13 @@ class LiveSession:
         self._dialogue.adjustments.update(dict.fromkeys(notes))
 
     async def _supervise(self) -> None:
+        async with self._dialogue.scope.observe(self._dialogue.scope.call) as call:
+            try:
+                await self._serve()
+            finally:
+                call.messages, call.adjustments, call.error = self.messages, self.adjustments, self._error
+
+    async def _serve(self) -> None:
         """Runs the link until the session is closed or something fails, and then ends every task."""
         dialogue, tasks = self._dialogue, self._tasks
         link = tasks.spawn(dialogue.link.run())

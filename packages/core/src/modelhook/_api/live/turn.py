@@ -17,7 +17,7 @@ HEAD_START_SECONDS = 0.02
 """How long after a non-blocking call its result is kept, to learn what the model sent along with the call."""
 
 
-class Turn:
+class TurnEnd:
     """A turn lasts until the model has stopped, with no call pending and every result answered.
 
     A result that is sent while the model is at work may cross its `Finish`, and no provider says whether it

@@ -1,0 +1,153 @@
+"""Answers a turn's tool calls: each is validated, approved if need be, and then run."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from .._base.errors import ApprovalRequired, InputError, ModelhookError, ToolError
+from .._content.messages import Message
+from .._content.parts import ToolCall
+from .._tools.binding import bind
+from .._tools.kinds import Tool, ToolContext
+from . import repeats
+from .approval import Approve, Approver, Decline, ask, check_approver, needs_approval
+from .execution import Execution, failed
+from .reply import Reader
+from .results import Results
+from .scope import Scope
+from .steps import ToolRun
+from .toolbox import Toolbox
+
+
+class Dispatcher:
+    def __init__(self, toolbox: Toolbox, scope: Scope, approve: Approver | None, context: Any) -> None:
+        check_approver(approve)
+        self.repeats = repeats.Repeats()
+        self.reader: Reader | None = None
+        self._toolbox = toolbox
+        self._scope = scope
+        self._approve = approve
+        self._context = context
+
+    async def answer(
+        self, calls: Sequence[ToolCall], messages: Sequence[Message], results: Results, resumed: bool = False
+    ) -> None:
+        """Runs async tools concurrently and the others in order. Tools that have started get to finish.
+
+        Answers given by id count only for `resumed` calls, since nobody can have seen any other.
+        """
+        approve = None if isinstance(self._approve, Mapping) and not resumed else self._approve
+        tasks: list[asyncio.Task[None]] = []
+        waiting: list[ToolCall] = []
+        held_up = False  # a sequential tool awaits approval, so those after it wait too
+        try:
+            for call in calls:
+                tool = self._toolbox.tool_for(call)
+                sequential = tool is not None and tool.sequential
+                if sequential and held_up:
+                    continue
+                try:
+                    context = ToolContext(self._context, call, messages, results.new)
+                    if execution := await self._cleared(tool, context, results, approve):
+                        await self._start(execution, tasks if len(calls) > 1 and not sequential else None)
+                except ApprovalRequired as pause:
+                    waiting += pause.calls
+                    held_up |= sequential
+            for outcome in await asyncio.gather(*tasks, return_exceptions=True) if tasks else ():
+                if isinstance(outcome, ApprovalRequired):
+                    waiting += outcome.calls
+                elif outcome is not None:
+                    raise outcome
+        except Exception:
+            results.about_to_start = None
+            await asyncio.gather(*tasks, return_exceptions=True)
+            raise
+        finally:
+            if running := [task for task in tasks if task.cancel()]:
+                await asyncio.gather(*running, return_exceptions=True)
+        if waiting:
+            raise _pause(waiting)
+
+    async def _start(self, execution: Execution, beside: list[asyncio.Task[None]] | None) -> None:
+        self._scope.check()
+        await execution.announce()
+        if beside is None or not execution.is_async:
+            return await execution.run()
+        beside.append(asyncio.create_task(execution.run()))
+        if execution.results.save is not None:
+            await asyncio.sleep(0)  # it begins before the next is announced
+
+    async def _cleared(
+        self, tool: Tool | None, context: ToolContext, results: Results, approve: Approver | None
+    ) -> Execution | None:
+        """The call, ready to run, or None if it has been answered without that."""
+        call = context.call
+        if self.repeats.is_stuck(call):
+            self._scope.call.adjustments.append(repeats.NOT_RUN)
+            await self._refuse(call, results, "repeated", repeats.TOLD)
+            return None
+        try:
+            if tool is None:
+                known = ", ".join(self._toolbox.by_name)
+                raise ToolError(f"There is no tool {call.name!r}. The tools are: {known}.")
+            function = _bound(tool, context)
+        except ToolError as error:
+            await self._refuse(call, results, "invalid", str(error))
+            return None
+        execution = Execution(tool, context, function, results, self._scope, approve, self.reader)
+        if begun := results.get(call):  # an agent, which goes on under the approval that it began with
+            return replace(execution, approved=begun.approved, arguments=begun.arguments)
+
+        if isinstance(approve, Mapping) and call.id in approve:
+            answer = approve[call.id]
+        elif not await needs_approval(tool, context):
+            return execution
+        elif callable(approve):
+            answer = await ask(approve, call)
+        else:
+            pause = _pause([call])
+            await self._scope.tell(ToolRun(call=call, error=pause))
+            raise pause
+
+        if answer is False or isinstance(answer, Decline):
+            reason = f" Reason: {answer.reason}" if isinstance(answer, Decline) and answer.reason else ""
+            await self._refuse(call, results, "declined", f"The user declined this call.{reason}")
+            return None
+        if isinstance(answer, Approve) and answer.arguments is not None:
+            execution = _edited(execution, answer.arguments)
+        return replace(execution, approved=True)
+
+    async def _refuse(
+        self, call: ToolCall, results: Results, why: Literal["invalid", "declined", "repeated"], told: str
+    ) -> None:
+        result = replace(call.result(told, is_error=True), approved=False if why == "declined" else None)
+        results.put(result)
+        await self._scope.tell(ToolRun(call=call, refused=why, result=result))
+
+
+def _bound(tool: Tool, context: ToolContext) -> Callable[[], Any]:
+    try:
+        return bind(tool, context)
+    except ModelhookError:
+        raise
+    except Exception as error:  # from a validator of the program's own
+        raise failed(context.call, error) from error
+
+
+def _edited(execution: Execution, given: Mapping[str, Any]) -> Execution:
+    arguments = execution.call.result(given).content  # as JSON data, like the model's own
+    context = replace(execution.context, call=replace(execution.call, arguments=arguments))
+    try:
+        function = _bound(execution.tool, context)
+    except ToolError as error:
+        raise InputError(f"Approve(arguments=...) was refused, and the call still waits. {error}") from None
+    return replace(execution, context=context, function=function, arguments=arguments)
+
+
+def _pause(calls: list[ToolCall]) -> ApprovalRequired:
+    return ApprovalRequired(
+        f"The call to {', '.join(call.name for call in calls)} needs approval. Resume from this error's "
+        "messages with approve={call.id: True}, or pass a function as approve=.",
+        calls=calls,
+    )
