@@ -1,9 +1,12 @@
 import asyncio
+import dataclasses
 import json
 import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from faulty import FaultyServer, status
@@ -157,6 +160,118 @@ def test_no_key_is_stored_even_where_a_plugin_or_a_prompt_shows_it(path, monkeyp
     assert "from-the" not in path.read_text()
 
 
+SECRET = "sk-acme-0123456789abcdefghij"
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(st.sets(st.integers(1, 60), min_size=3), st.sampled_from([str, modelhook.Text, modelhook.Thinking]))
+def test_a_key_is_not_stored_however_it_is_cut_and_the_replay_has_it(tmp_path_factory, cuts, kind):
+    path = tmp_path_factory.mktemp("keys") / "calls.json"
+    text, cuts = f"Use {SECRET}{SECRET}.", sorted(cuts)
+    pieces = [text[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
+    turn = [step for piece in pieces for step in (kind(piece), modelhook.Usage(0, 1))]
+
+    def application(model):
+        chat = modelhook.Chat(model)
+        return chat.send("Which?"), chat.send("Sure?")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ACME_KEY", SECRET)
+        with recording(path, again=True):
+            recorded = application(real([*turn, "Done"], "Yes"))
+        with recording(path):
+            assert application(real()) == recorded
+    events = json.loads(path.read_text())["calls"][0]["events"]
+    stored = "".join(each if type(each) is str else each.get("part", {}).get("text", "") for each in events)
+    assert stored == "Use [key ACME_KEY][key ACME_KEY].Done"
+    assert "0123456789" not in path.read_text()
+    with recording(path):
+        first, _ = application(real())
+    assert "".join(part.text for part in first.messages[1].parts) == "Use [key][key].Done"
+
+
+def test_a_key_that_was_cut_off_is_not_stored(path, monkeypatch):
+    monkeypatch.setenv("ACME_KEY", SECRET)
+    with recording(path):
+        modelhook.generate(real(["Use ", *SECRET[:-1], modelhook.Finish("length")]), "Which?")
+    events = json.loads(path.read_text())["calls"][0]["events"]
+    assert "".join(each for each in events if type(each) is str) == "Use [key]"
+
+
+def test_a_key_of_data_is_no_secret(path, monkeypatch):
+    monkeypatch.setenv("SORT_KEY", "created_at")
+    with recording(path):
+        modelhook.generate(real("ORDER BY created_at"), "Sort by created_at")
+    monkeypatch.delenv("SORT_KEY")
+    with recording(path):
+        assert modelhook.generate(real(), "Sort by created_at").text == "ORDER BY created_at"
+
+
+def test_a_recording_of_version_1_replays(monkeypatch):
+    monkeypatch.setenv("SORT_KEY", "created_at")
+    refunded = []
+
+    @modelhook.tool(confirm=True)
+    def refund(order: int, amount: float) -> str:
+        """Refund an order."""
+        refunded.append((order, amount))
+        return "refunded"
+
+    def photo(order: int) -> Media:
+        """Show the parcel."""
+        return Media("image/png", b"\xff")
+
+    async def unreachable(*_):
+        raise AssertionError
+
+    model = real(capabilities=None, probe=unreachable, embedder=modelhook.Embedder(unreachable))
+    with recording(Path(__file__).parent / "data/recording-v1.json"):
+        options = {"tools": [refund, photo], "approve": lambda _: True, "config": {"temperature": 0}}
+        reply = modelhook.generate(model, "Refund the last order by created_at.", **options)
+        assert modelhook.embed(model, ["a"]) == [[0.5, 0.25]]
+    assert (reply.text, reply.usage, refunded) == ("Refunded.", modelhook.Usage(30, 6), [(7, 19.9)])
+
+
+def test_all_of_usage_and_finish_is_kept():
+    usage = modelhook.Usage(5, 4, 3, 2, 1, details={"a": 1}, cost=Decimal("0.10"), tier="flex", model="a/b")
+    for event in usage, modelhook.Finish(allow_empty=True, response_id="r", response_model="m"):
+        loaded = _record_codec.load_event(json.loads(json.dumps(_record_codec.dump_event(event))))
+        assert repr(dataclasses.astuple(loaded)) == repr(dataclasses.astuple(event))
+
+
+def test_reranking_and_media_embeddings_replay_with_their_usage(path):
+    echo = modelhook.lookup_model("mock/echo")
+
+    async def probe(model, registry):
+        return Capabilities(embed=True, embed_media=True, rerank=True, takes_text=False, context_window=9)
+
+    async def unreachable(*_):
+        raise AssertionError
+
+    def application(**options):
+        model = real(capabilities=None, **options)
+        with recording(path):
+            vectors = modelhook.embed(model, ["a b", Media("image/png", b"\xff" * 9000)])
+            ranked = modelhook.rerank(model, "red fox", ["a dog", "The fox."])
+            return (
+                vectors,
+                vectors.usage,
+                ranked,
+                ranked.usage,
+                modelhook.run_sync(model.resolve_capabilities()),
+            )
+
+    recorded = application(probe=probe, embedder=echo.embedder, reranker=echo.reranker)
+    assert recorded[1:4] == (
+        modelhook.Usage(2),
+        [modelhook.Ranked(1, 0.5, "The fox."), modelhook.Ranked(0, 0, "a dog")],
+        modelhook.Usage(6),
+    )
+    offline = {"embedder": modelhook.Embedder(unreachable), "reranker": modelhook.Reranker(unreachable)}
+    assert application(probe=unreachable, **offline) == recorded
+    assert path.stat().st_size < 3000
+
+
 def test_a_stream_left_early_replays_only_that_far(path, monkeypatch):
     async def endless(request):
         yield "First"
@@ -194,6 +309,7 @@ DATA = st.dictionaries(st.text(), st.none() | st.integers() | st.text())
 @given(
     st.text()
     | st.builds(ToolCall, st.text(), DATA)
+    | st.builds(modelhook.Thinking, st.text())
     | st.builds(modelhook.Citation, st.just("url"), metadata=DATA)
 )
 def test_an_event_survives_the_file(event):

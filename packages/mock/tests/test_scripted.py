@@ -33,3 +33,24 @@ def test_a_script_that_runs_out_says_so():
 def test_a_script_has_only_the_capabilities_given():
     with pytest.raises(modelhook.UnsupportedError):
         modelhook.generate(scripted("Hi", capabilities=Capabilities()), "Go", system="Be brief.")
+
+
+def test_a_turn_spends_only_what_it_lists():
+    model = scripted("Hello there", ["Hi", modelhook.Usage(3, 1)])
+    assert modelhook.generate(model, "Hi").usage == modelhook.Usage()
+    assert modelhook.generate(model, "Hi").usage == modelhook.Usage(3, 1)
+
+
+def test_a_script_is_free_unless_it_says_otherwise():
+    assert scripted(capabilities=modelhook.Capabilities(tools=True)).capabilities.free
+    assert not scripted(capabilities=modelhook.Capabilities(free=False)).capabilities.free
+
+
+def test_a_script_stands_in_for_a_model_whose_server_is_away():
+    model = scripted(modelhook.ToolCall("now"), "Noon")
+    with modelhook.intercept(lambda _: model):
+        reply = modelhook.generate(
+            "ollama/absent", "When?", tools=[modelhook.Tool("now", function=lambda: 12)]
+        )
+    assert reply.text == "Noon"
+    assert model.requests[1].messages[-1].tool_results[0].content == 12

@@ -20,7 +20,7 @@ from modelhook import (
     ToolResult,
 )
 
-from ._provider import EVERYTHING, GenerationConfig, words
+from ._provider import GenerationConfig, script_capabilities, words
 
 Input = Message | Media | ToolResult | LiveSignal
 Step = Event | LiveSignal | BaseException
@@ -115,7 +115,6 @@ def scripted_live(
 
     A turn is as for `scripted`, and may hold a `LiveSignal`. A function gets the input that it answers.
     """
-    can = EVERYTHING.overridden_by(Capabilities(embed=False)) if capabilities is None else capabilities
-    can = can.overridden_by(Capabilities(live=True))
+    can = script_capabilities(capabilities, live=True).overridden_by(Capabilities(live=True))
     registry = modelhook.default_registry
     return ScriptedLive("mock", name, None, can, GenerationConfig, name, registry, live=_Script(turns))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import modelhook
-from modelhook import Capabilities, Event, Finish, Model, Registry, Usage
+from modelhook import Capabilities, Event, Finish, Model, Registry, Results, Usage
 
 EVERYTHING = Capabilities(
     multiturn=True,
@@ -24,6 +24,8 @@ EVERYTHING = Capabilities(
     server_with_custom_tools=True,
     gives=("text", "image", "audio", "video"),
     embed=True,
+    embed_media=True,
+    rerank=True,
     live=True,
     free=True,
 )
@@ -59,6 +61,7 @@ def define_model(
         capabilities=can.overridden_by(capabilities),
         config_type=GenerationConfig,
         embedder=modelhook.Embedder(_embed),
+        reranker=modelhook.Reranker(_rerank),
         live=_connect,
         label="Repeats the last message",
         registry=registry,
@@ -69,6 +72,15 @@ def _connect(request: modelhook.Request, handle: str | None) -> Any:
     from ._live import echo_live  # which imports this module
 
     return echo_live(request, handle)
+
+
+def script_capabilities(given: Capabilities | None, *, live: bool) -> Capabilities:
+    """Those that were given, or else all that a script can play. It is free unless they say otherwise."""
+    if given is None:
+        given = EVERYTHING.overridden_by(
+            Capabilities(embed=False, embed_media=False, rerank=False, live=live)
+        )
+    return Capabilities(free=True).overridden_by(given)
 
 
 def words(text: str) -> list[str]:
@@ -95,8 +107,29 @@ async def _echo(request: modelhook.Request) -> AsyncIterator[Event]:
     yield Finish("length" if len(kept) < len(pieces) else "stop")
 
 
-async def _embed(request: modelhook.EmbedRequest) -> list[list[float]]:
-    """Vectors that depend only on the text, and mean nothing."""
+async def _embed(request: modelhook.EmbedRequest) -> Results[list[float]]:
+    """Vectors that depend only on the input, and mean nothing."""
     size = request.config.dimensions or 8
-    digests = (hashlib.shake_128(text.encode(errors="replace")).digest(size) for text in request.texts)
-    return [[byte / 127.5 - 1 for byte in digest] for digest in digests]
+    digests = (hashlib.shake_128(_as_bytes(each)).digest(size) for each in request.inputs)
+    return Results(([byte / 127.5 - 1 for byte in digest] for digest in digests), _read(*request.texts))
+
+
+def _as_bytes(given: str | modelhook.Media) -> bytes:
+    if isinstance(given, str):
+        return given.encode(errors="replace")
+    return given.data or _as_bytes(given.url or "")
+
+
+async def _rerank(request: modelhook.RerankRequest) -> Results[float]:
+    """A document scores the share of the query's words that it holds."""
+    wanted = _distinct_words(request.query)
+    scores = (len(wanted & _distinct_words(each)) / (len(wanted) or 1) for each in request.documents)
+    return Results(scores, _read(request.query, *request.documents))
+
+
+def _distinct_words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))
+
+
+def _read(*texts: str) -> Usage:
+    return Usage(sum(len(text.split()) for text in texts))

@@ -8,20 +8,22 @@ import time
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, aclosing, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import modelhook
-from modelhook import Capabilities, EmbedRequest, Event, Model, Registry, Request
+from modelhook import Capabilities, EmbedRequest, Event, Model, Registry, Request, RerankRequest, Results
 from modelhook.adapters import events_of
 
 from . import _record_codec as codec
 from ._record_codec import Json
+from ._record_keys import Keys
 from ._scripted import Scripted
 
-_HEADER = {"format": "modelhook.recording", "version": 1}
+_FORMAT = "modelhook.recording"
+_VERSION = 2
 _AGAIN = "To record it, run pytest with --modelhook-record, or pass again=True."
 _GRACE_SECONDS = 5
 
@@ -51,16 +53,17 @@ class Recorder:
         self._replaying = not again and (in_ci or path.exists())
         self._calls: list[Json] = []
         self._by_request: dict[str, deque[Json]] = defaultdict(deque)
-        self._secrets = codec.secrets_in()
+        self._keys = Keys()
+        self._version = _VERSION
         self._misses: list[RecordingError] = []
         if self._replaying and path.exists():
             with self._reading():
                 saved = json.loads(path.read_bytes())
-                if any(saved[name] != value for name, value in _HEADER.items()):
+                if saved["format"] != _FORMAT or saved["version"] not in (1, _VERSION):
                     raise ValueError("it has another format or version")
-                self._calls = saved["calls"]
+                self._calls, self._version = saved["calls"], saved["version"]
                 for call in self._calls:
-                    self._by_request[_key(call["request"])].append(call)
+                    self._by_request[_key(codec.number_calls(call["request"]))].append(call)
 
     def intercepting(self) -> AbstractContextManager[None]:
         return modelhook.intercept(self._wrap)
@@ -70,7 +73,9 @@ class Recorder:
         if self._misses:
             raise self._misses[0]
         if not self._replaying and (self._calls or self._path.exists()):
-            text = codec.to_text({**_HEADER, "calls": self._calls}, self._secrets) + "\n"
+            self._keys.learn()
+            calls = list(map(self._keys.named, self._calls))
+            text = _text({"format": _FORMAT, "version": _VERSION, "calls": calls}) + "\n"
             try:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._path.write_bytes(text.encode(errors="backslashreplace"))
@@ -80,12 +85,13 @@ class Recorder:
     def _wrap(self, model: Model) -> Model:
         if isinstance(model, Scripted):
             return model
-        embedder = model.embedder
+        embedder, reranker = model.embedder, model.reranker
         return replace(
             model,
             generate=model.generate and partial(self._generate, model.generate),
             probe=model.probe and partial(self._probe, model.probe),
             embedder=embedder and replace(embedder, function=partial(self._embed, embedder.function)),
+            reranker=reranker and replace(reranker, function=partial(self._rerank, reranker.function)),
             live=model.live and _refuse_live,
         )
 
@@ -105,18 +111,35 @@ class Recorder:
                     call["events"].append(codec.dump_event(event))
                     yield event
 
-    async def _embed(self, real: Any, request: EmbedRequest) -> Any:
-        asked = {"texts": list(request.texts), "config": codec.plain(request.config)}
+    async def _embed(self, real: Any, request: EmbedRequest) -> Results[list[float]]:
+        asked = {"texts": list(map(codec.dump_input, request.inputs)), "config": codec.plain(request.config)}
+        call = self._call("embed", request.model, request.registry, asked)
+        lines = await self._results(call, partial(real, request), lambda v: " ".join(map(str, map(float, v))))
+        return self._with_usage(call, [list(map(float, line.split())) for line in lines])
 
-        async def vectors() -> list[str]:  # one line each
-            return [" ".join(str(float(number)) for number in vector) for vector in await real(request)]
+    async def _rerank(self, real: Any, request: RerankRequest) -> Results[float]:
+        asked = {"query": request.query, "documents": request.documents, "config": request.config}
+        call = self._call("rerank", request.model, request.registry, codec.plain(asked))
+        return self._with_usage(call, await self._results(call, partial(real, request), float))
 
-        lines = await self._value(self._call("embed", request.model, request.registry, asked), vectors)
-        return [list(map(float, line.split())) for line in lines]
+    async def _results(self, call: Json, real: Callable[[], Any], dump: Callable[[Any], Any]) -> Any:
+        async def fetch() -> list[Any]:
+            results = await real()
+            if isinstance(results, Results):
+                call["spent"] = list(map(codec.dump_event, results.spent))
+            return list(map(dump, results))
+
+        return await self._value(call, fetch)
+
+    def _with_usage(self, call: Json, items: list[Any]) -> Results[Any]:
+        results = Results(items)
+        with self._reading():
+            results.spent = cast(Any, tuple(map(codec.load_event, call.get("spent", ()))))
+        return results
 
     async def _probe(self, real: Any, model: Model, registry: Registry) -> Capabilities:
         async def capabilities() -> Any:
-            return codec.plain({name: on for name, on in asdict(await real(model, registry)).items() if on})
+            return codec.plain(vars(await real(model, registry)))
 
         return Capabilities(**await self._value(self._call("probe", model, registry, {}), capabilities))
 
@@ -130,14 +153,15 @@ class Recorder:
 
     def _call(self, kind: str, model: Model, registry: Registry, details: Json) -> Json:
         """The recorded call that answers a request, or a new one to fill in."""
-        self._secrets |= codec.secrets_in(registry.config(model.provider, object), details.get("config"))
-        request = json.loads(codec.to_text({kind: model.id, **details}, self._secrets))
+        settings = {model.provider: registry.config(model.provider, object)}
+        self._keys.learn(**settings | {"config": details.get("config")})
+        request = self._keys.hidden(codec.number_calls({kind: model.id, **details}), version=self._version)
         calls = self._by_request[_key(request)]
         current = 0 if self._replaying else -1
         if kind == "probe" and calls and "value" in calls[current]:
             return calls[current]  # it is asked before every turn, and one answer serves them all
         if self._replaying:
-            return calls.popleft() if calls else self._miss(kind, request)
+            return self._keys.restored(calls.popleft()) if calls else self._miss(kind, request)
         call = {"request": request}
         calls.append(call)
         self._calls.append(call)
@@ -196,4 +220,8 @@ def _key(request: Json) -> str:
 
 
 def _lines(request: Json) -> list[str]:
-    return codec.to_text(request, set()).splitlines()
+    return _text(request).splitlines()
+
+
+def _text(data: Json) -> str:
+    return json.dumps(data, indent=2, ensure_ascii=False)

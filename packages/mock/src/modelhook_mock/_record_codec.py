@@ -2,23 +2,22 @@
 
 import hashlib
 import json
-import os
-import re
-from collections.abc import Iterator, Mapping
-from dataclasses import fields
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import count
 from typing import Any
 
+from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 import modelhook
-from modelhook import Adjustment, Citation, Event, Finish, Message, ModelhookError, Request, Usage
+from modelhook import Adjustment, Citation, Event, Finish, Media, Message, ModelhookError, Request, Usage
 
 Json = dict[str, Any]
 
 _CLASSES: Json = {"usage": Usage, "finish": Finish, "adjustment": Adjustment, "citation": Citation}
-_ENVELOPE = json.loads(modelhook.dump_messages([]))
-_SECRET_NAME = re.compile(r"(^key|_KEY|(?i:api.?key|token|secret|password|authorization))$")
-_SHORTEST_SECRET = 10  # anything shorter is a dummy, and may be an ordinary word
+_ADDED_BY_THE_CORE = ("messages", "partial", "usage", "spent")
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter[Any])
 
 
 def plain(value: Any) -> Any:
@@ -36,9 +35,9 @@ def dump_request(request: Request) -> Json:
     messages = _dump_messages(*request.messages)
     for message in messages:
         for part in message["parts"]:
+            part.pop("progress", None)
             for media in [part] if part["kind"] == "media" else part.get("media", ()):
-                if "data" in media:
-                    media["data"] = f"sha256:{hashlib.sha256(media['data'].encode()).hexdigest()}"
+                _hash_data(media)
     tools = [
         {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
         | tool.provider_options.get(request.model.provider, {})
@@ -56,17 +55,35 @@ def dump_request(request: Request) -> Json:
     return {"messages": messages, **{name: plain(value) for name, value in optional.items() if value}}
 
 
+def dump_input(given: str | Media) -> Any:
+    return given if isinstance(given, str) else _hash_data(dump_event(given)["part"])
+
+
+def _hash_data(media: Json) -> Json:
+    if "data" in media:
+        media["data"] = f"sha256:{hashlib.sha256(media['data'].encode()).hexdigest()}"
+    return media
+
+
+def number_calls(request: Json) -> Json:
+    """Numbers the tool calls in order, so that a request matches whatever ids they were given."""
+    ids: dict[str, str] = {}
+    numbers = count(1)
+    for message in request.get("messages", ()):
+        for part in message["parts"]:
+            if part["kind"] == "tool_call":
+                ids[part.get("id")] = f"call_{next(numbers)}"
+            if part["kind"] in ("tool_call", "tool_result"):
+                part["id"] = ids.get(part.get("id"))
+    return request
+
+
 def dump_event(event: Event) -> Any:
     if isinstance(event, str):
         return event
     for name, cls in _CLASSES.items():
         if type(event) is cls:
-            given = {
-                each.name: getattr(event, each.name)
-                for each in fields(cls)
-                if getattr(event, each.name) is not each.default
-            }
-            return {name: plain(given)}
+            return {name: plain(_adapter(cls).dump_python(event, exclude_defaults=True))}
     return {"part": _dump_messages(Message.model(event))[0]["parts"][0]}  # type: ignore[arg-type]
 
 
@@ -74,11 +91,8 @@ def load_event(saved: Any) -> Event:
     if isinstance(saved, str):
         return saved
     [(name, values)] = saved.items()
-    if name != "part":
-        event: Event = _CLASSES[name](**values)
-        return event
-    text = json.dumps({**_ENVELOPE, "messages": [{"role": "model", "parts": [values]}]})
-    return modelhook.load_messages(text)[0].parts[0]
+    event: Event = _adapter(modelhook.Part if name == "part" else _CLASSES[name]).validate_python(values)
+    return event
 
 
 def _dump_messages(*messages: Message) -> list[Json]:
@@ -89,9 +103,7 @@ def _dump_messages(*messages: Message) -> list[Json]:
 def dump_error(error: Exception) -> Json:
     if not isinstance(error, ModelhookError):
         error = modelhook.PluginError(f"The plugin raised {error!r}")
-    attributes = {
-        name: value for name, value in vars(error).items() if name not in ("messages", "partial", "usage")
-    }
+    attributes = {name: value for name, value in vars(error).items() if name not in _ADDED_BY_THE_CORE}
     return {"type": type(error).__name__, "message": str(error), **plain(attributes)}
 
 
@@ -110,26 +122,3 @@ def _family(cls: type[ModelhookError]) -> Iterator[type[ModelhookError]]:
     yield cls
     for child in cls.__subclasses__():
         yield from _family(child)
-
-
-def secrets_in(*settings: object) -> set[str]:
-    """The values that are named like keys: in the environment, and in these objects."""
-
-    def find(holder: object) -> Iterator[str]:
-        fields = holder if isinstance(holder, Mapping) else getattr(holder, "__dict__", {})
-        for name, value in fields.items():
-            if isinstance(value, Mapping):
-                yield from find(value)
-            elif isinstance(value, str) and _SECRET_NAME.search(str(name)):
-                yield value.strip().removeprefix("Bearer ")
-
-    return {
-        each for holder in (os.environ, *settings) for each in find(holder) if len(each) >= _SHORTEST_SECRET
-    }
-
-
-def to_text(data: Any, secrets: set[str]) -> str:
-    text = json.dumps(data, indent=2, ensure_ascii=False)
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(json.dumps(secret, ensure_ascii=False)[1:-1], "[key]")
-    return text

@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 
 import modelhook
-from modelhook import Capabilities, Event, Request
+from modelhook import Capabilities, Event, Request, Usage
 
-from ._provider import EVERYTHING, GenerationConfig, words
+from ._provider import GenerationConfig, script_capabilities, words
 
 Step = Event | BaseException
 Turn = Step | Sequence[Step] | Callable[[Request], Step | Sequence[Step]]
@@ -25,10 +25,13 @@ class _Script:
             )
         turn = self.turns[len(self.requests) - 1]
         steps = turn(request) if callable(turn) else turn
-        for step in (
-            words(steps) if isinstance(steps, str) else steps if isinstance(steps, Sequence) else [steps]
-        ):
+        steps = words(steps) if isinstance(steps, str) else steps if isinstance(steps, Sequence) else [steps]
+        # Without a Usage the core would estimate one, and a test's totals would not be those of its script.
+        unspent = [] if any(isinstance(step, Usage) for step in steps) else [Usage()]
+        for index, step in enumerate([*steps, *unspent]):
             if isinstance(step, BaseException):
+                if index and unspent:
+                    yield Usage()
                 raise step
             yield step
 
@@ -48,10 +51,7 @@ def scripted(*turns: Turn, capabilities: Capabilities | None = None, name: str =
 
     A turn is a text, a part such as a `ToolCall`, an error to raise, a list of those to yield as chunks, or a
     function of the request that returns one. Without `capabilities`, it can do everything.
+    A turn spends only the `Usage` that it lists.
     """
-    can = (
-        EVERYTHING.overridden_by(Capabilities(embed=False, live=False))
-        if capabilities is None
-        else capabilities
-    )
+    can = script_capabilities(capabilities, live=False)
     return Scripted("mock", name, _Script(turns), can, GenerationConfig, name, modelhook.default_registry)
