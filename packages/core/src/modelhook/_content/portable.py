@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import MISSING, Field, InitVar, dataclass, field, fields
 from decimal import Decimal
 from functools import cache, partial
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import CoreSchema
@@ -16,6 +16,7 @@ from .._base.exact_json import dump_json, holds_exact, parse_json
 
 T = TypeVar("T", bound=type)
 
+_MOST_FIELDS = 100
 _KINDS: dict[type, str] = {}
 _DATA_KEYS: list[list[str | int]] = [["data"], ["base64"]]
 
@@ -116,9 +117,12 @@ def _schema(cls: Any, handler: GetCoreSchemaHandler, ref: str) -> CoreSchema:
 
 
 def _field_schema(name: str, hint: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-    if name == "parts":
-        kinds = {cls.kind: handler.generate_schema(cls) for cls in get_args(get_args(hint)[0])}
-        return core.tuple_schema([core.tagged_union_schema(kinds, "kind")], variadic_item_index=0)
+    if get_origin(hint) is tuple:
+        held = get_args(hint)[0]
+        kinds = {cls.kind: handler.generate_schema(cls) for cls in get_args(held)}
+        item = core.tagged_union_schema(kinds, "kind") if kinds else handler.generate_schema(held)
+        # Pydantic aborts the process if it runs out of memory, as it can when it lists millions of errors.
+        return core.tuple_schema([item], variadic_item_index=0, fail_fast=True)
     if hint == bytes | None:
         return core.nullable_schema(core.bytes_schema(metadata={"pydantic_js_updates": {"format": "byte"}}))
     schema = handler.generate_schema(hint)
@@ -136,6 +140,8 @@ def _parsed(arguments: Any) -> Any:
 def _read(cls: type, value: Any, validate: Callable[[Any], dict[str, Any]]) -> Any:
     if isinstance(value, cls):
         return value
+    if isinstance(value, dict) and len(value) > _MOST_FIELDS:
+        raise ValueError("there are too many fields")
     given = validate(value)
     if cls in _KINDS:
         given.pop("kind", None)

@@ -29,8 +29,9 @@ def dump_messages(messages: Iterable[Message]) -> str:
     saved = listed(messages)
     if not all(isinstance(each, Message) and all(isinstance(p, Part) for p in each.parts) for each in saved):
         raise InputError("Only Message objects made of parts can be saved, such as reply.messages.")
+    whole = {"format": FORMAT, "version": VERSION, "messages": saved}
     try:
-        return json.dumps({"format": FORMAT, "version": VERSION, "messages": saved}, default=_encode)
+        return json.dumps(whole, default=_encode, check_circular=False)
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"Cannot save this conversation: {error}") from error
 
