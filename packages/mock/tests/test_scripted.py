@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import pytest
 
 import modelhook
@@ -54,3 +56,8 @@ def test_a_script_stands_in_for_a_model_whose_server_is_away():
         )
     assert reply.text == "Noon"
     assert model.requests[1].messages[-1].tool_results[0].content == 12
+
+
+def test_a_scripted_cost_is_kept_and_a_turn_without_one_is_free():
+    model = scripted("Hi", ["Hi", modelhook.Usage(3, 1)], ["Hi", modelhook.Usage(3, 1, cost=Decimal("0.01"))])
+    assert [modelhook.generate(model, "Hi").cost for _ in range(3)] == [0, 0, Decimal("0.01")]
