@@ -20,6 +20,9 @@ import modelhook
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork or signals")
 
 
+one_provider = pytest.mark.parametrize("server", ["ollama"], indirect=True)
+
+
 def waiting_to_retry(handler):
     status(429, headers={"retry-after": "60"})(handler)
     handler.server.stalling.set()
@@ -44,6 +47,57 @@ def test_32_threads_each_get_their_own_replies(server):
         assert (
             list(pool.map(lambda prompt: modelhook.generate(server.model, prompt).text, prompts)) == prompts
         )
+
+
+@one_provider
+def test_descriptors_fall_back_after_a_burst(server):
+    together = threading.Barrier(60, timeout=60)
+    server.default = lambda handler: (together.wait(), say("Yes")(handler))
+    code = """
+        import concurrent.futures, time, psutil, modelhook._base.sync
+        modelhook._base.sync._IDLE_SECONDS = 0.1
+        count = getattr(psutil.Process(), "num_fds", lambda: 0)
+        before = count()
+        assert all(each.reply for each in modelhook.batch(MODEL, ["go"] * 60, concurrency=60))
+        assert count() <= before + 3
+        with concurrent.futures.ThreadPoolExecutor(60) as pool:
+            list(pool.map(lambda _: modelhook.generate(MODEL, "go"), range(60)))
+        while count() > before + 6:
+            time.sleep(0.05)
+    """
+    done = run_program(code, server)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@one_provider
+@pytest.mark.parametrize("first", ["", "import modelhook"], ids=["patched first", "imported first"])
+def test_greenlets_call_at_once_under_gevent(server, first):
+    together = threading.Barrier(20, timeout=60)
+    server.actions += [lambda handler: (together.wait(), say(CALL)(handler))] * 20
+    server.default = say("Done")
+    code = f"""
+        {first}
+        from gevent import monkey; monkey.patch_all(ssl=not {first!r})
+        import asyncio, time, gevent.pool, modelhook
+
+        def plain():
+            assert asyncio._get_running_loop() is None  # or Django would refuse to query
+            time.sleep(0.01)
+
+        async def blocking():
+            task = asyncio.current_task()
+            time.sleep(0.01)
+            assert asyncio.current_task() is task
+
+        def ask(number):
+            tools = [modelhook.Tool("work", function=plain if number % 2 else blocking)]
+            return "".join(each.text for each in modelhook.stream({server.model!r}, "go", tools=tools))
+
+        print(*set(gevent.pool.Pool().map(ask, range(20))))
+        print(*[each.reply.text for each in modelhook.batch({server.model!r}, ["a", "b"])])
+    """
+    done = subprocess.run([sys.executable, "-c", textwrap.dedent(code)], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("Done\nDone Done\n", "")
 
 
 def test_a_stream_can_be_read_from_several_threads(server):
@@ -80,7 +134,7 @@ def test_a_stream_that_is_still_open_at_exit_ends_quietly(server):
     assert (done.returncode, done.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("server", ["ollama"], indirect=True)
+@one_provider
 def test_ctrl_c_that_makes_asyncio_lose_a_wake_up_still_ends_the_stream(server):
     code = """
         import signal, modelhook._base.sync
@@ -130,6 +184,43 @@ def test_parent_and_children_go_on_after_a_fork(server):
     """
     done = run_program(code, server)
     assert (done.stdout, done.stderr) == ("[0, 0, 0] after\n", "")
+
+
+@posix
+@one_provider
+def test_a_child_that_exits_leaves_the_connections_of_an_async_parent_alone(server):
+    code = """
+        with asyncio.Runner() as runner:
+            runner.run(modelhook.agenerate(MODEL, "before"))
+            if not (child := os.fork()):
+                print(asyncio.run(modelhook.agenerate(MODEL, "child")).text)
+                runner.close = lambda: None
+                sys.exit()
+            os.waitpid(child, 0)
+            print(runner.run(modelhook.agenerate(MODEL, "after", timeout=60)).text)
+    """
+    done = run_program(code, server)
+    assert (done.stdout, done.stderr) == ("child\nafter\n", "")
+    assert server.requests[0].client_address == server.requests[2].client_address
+
+
+@posix
+@one_provider
+def test_a_fork_while_another_thread_makes_the_first_call(server):
+    code = """
+        import signal, threading, time, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        thread = threading.Thread(target=modelhook.generate, args=(MODEL, "first"))
+        thread.start()
+        while "modelhook_ollama" not in sys.modules:
+            time.sleep(0.0001)
+        if not (child := os.fork()):
+            signal.alarm(60)
+            print(modelhook.generate(MODEL, "child").text, flush=True)
+            os._exit(0)
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run_program(code, server).stdout == "child\n0\n"
 
 
 @pytest.mark.parametrize("stage", STAGES)

@@ -14,7 +14,7 @@ from wires import CALL, KEY, WIRES
 
 import modelhook
 from modelhook import Retry
-from modelhook.http import _request
+from modelhook.http import _clients, _request
 
 QUICK = {"middleware": [Retry(delay=0.001)], "timeout": 60}
 ONCE = {"middleware": [Retry(attempts=1)], "timeout": 60}
@@ -35,6 +35,12 @@ PASSING = {
     "a reset": reset,
     "no HTTP": lambda handler: (handler.wfile.write(b"\x15\x03\x01\r\n\r\n"), handler.reset()),
 }
+
+
+@pytest.fixture(autouse=True)
+def _both_transports(monkeypatch):
+    """Sync styles use httpx's own transport and async ones aiohttp's, whatever threads ran before."""
+    monkeypatch.setattr(_clients, "is_crowded", lambda: False)
 
 
 @pytest.mark.parametrize("fault", PASSING)

@@ -6,8 +6,10 @@ import multiprocessing
 import os
 import random
 import sys
+import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -37,38 +39,62 @@ def serve(address, share):
     server.serve_forever()
 
 
-async def one_call(number):
-    model = list(WIRES.values())[number % len(WIRES)].model
+def job(number):
     prompt = f"Call number {number}"
-    options = {"middleware": [modelhook.Retry(delay=0.01)], "timeout": 60}
-    try:
-        if number % 2:
-            text = (await modelhook.agenerate(model, prompt, **options)).text
-        else:
-            async with modelhook.astream(model, prompt, **options) as stream:
-                text = "".join([chunk.text async for chunk in stream])
-    except modelhook.ModelhookError as error:
-        return type(error).__name__
-    return "right" if text == prompt else "WRONG"
+    model = list(WIRES.values())[number % len(WIRES)].model
+    return model, prompt, {"middleware": [modelhook.Retry(delay=0.01)], "timeout": 60}
 
 
-async def soak(calls, concurrency):
-    outcomes, numbers, process = Counter(), iter(range(calls)), psutil.Process()
+async def async_call(number):
+    model, prompt, options = job(number)
+    if number // len(WIRES) % 2:
+        return (await modelhook.agenerate(model, prompt, **options)).text == prompt
+    async with modelhook.astream(model, prompt, **options) as stream:
+        return "".join([chunk.text async for chunk in stream]) == prompt
 
-    async def work():
-        for number in numbers:
-            outcome = await one_call(number)
-            outcomes[outcome] += 1
-            if outcomes.total() % max(1, calls // 10) == 0:
+
+def sync_call(number):
+    model, prompt, options = job(number)
+    if number // len(WIRES) % 2:
+        return modelhook.generate(model, prompt, **options).text == prompt
+    return "".join(chunk.text for chunk in modelhook.stream(model, prompt, **options)) == prompt
+
+
+class Soak:
+    def __init__(self, calls):
+        self.outcomes = Counter()
+        self._numbers = iter(range(calls))
+        self._every = max(1, calls // 10)
+        self._counting = threading.Lock()
+
+    async def on_tasks(self, count):
+        async def work():
+            for number in self._numbers:
+                try:
+                    self._note("right" if await async_call(number) else "WRONG")
+                except modelhook.ModelhookError as error:
+                    self._note(type(error).__name__)
+
+        await asyncio.gather(*(work() for _ in range(count)))
+
+    def on_threads(self, count):
+        def work(_):
+            for number in self._numbers:
+                try:
+                    self._note("right" if sync_call(number) else "WRONG")
+                except modelhook.ModelhookError as error:
+                    self._note(type(error).__name__)
+
+        with ThreadPoolExecutor(count) as pool:
+            list(pool.map(work, range(count)))
+
+    def _note(self, outcome):
+        with self._counting:
+            self.outcomes[outcome] += 1
+            if (done := self.outcomes.total()) % self._every == 0:
+                process = psutil.Process()
                 memory, sockets = process.memory_info().rss / 1e6, len(process.net_connections())
-                print(
-                    f"| {outcomes.total():,} | {memory:.1f} | {process.num_threads()} | {sockets} |",
-                    flush=True,
-                )
-
-    print("| Calls | Memory, MB | Threads | Sockets |\n|---|---|---|---|")
-    await asyncio.gather(*(work() for _ in range(concurrency)))
-    return outcomes
+                print(f"| {done:,} | {memory:.1f} | {process.num_threads()} | {sockets} |", flush=True)
 
 
 def main():
@@ -76,6 +102,9 @@ def main():
     parser.add_argument("--calls", type=int, default=100_000)
     parser.add_argument("--concurrency", type=int, default=200)
     parser.add_argument("--faults", type=float, default=0.05, help="the share of requests that fail")
+    parser.add_argument(
+        "--sync", action="store_true", help="call from threads; fewer than 8 use httpx's own transport"
+    )
     options = parser.parse_args()
     address = multiprocessing.Queue()
     server = multiprocessing.Process(target=serve, args=(address, options.faults), daemon=True)
@@ -88,9 +117,14 @@ def main():
     for wire in WIRES.values():
         os.environ.update(wire.environment(url))
     started = time.monotonic()
-    outcomes = asyncio.run(soak(options.calls, options.concurrency))
-    print(f"{dict(outcomes)} in {time.monotonic() - started:.0f} s")
-    return bool(outcomes["WRONG"])
+    soak = Soak(options.calls)
+    print("| Calls | Memory, MB | Threads | Sockets |\n|---|---|---|---|")
+    if options.sync:
+        soak.on_threads(options.concurrency)
+    else:
+        asyncio.run(soak.on_tasks(options.concurrency))
+    print(f"{dict(soak.outcomes)} in {time.monotonic() - started:.0f} s")
+    return bool(soak.outcomes["WRONG"])
 
 
 if __name__ == "__main__":

@@ -20,7 +20,9 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        self.json = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
+        self.raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        is_json = self.raw.startswith((b"{", b"["))
+        self.json = json.loads(self.raw) if is_json else {}
         if self.path.endswith(("/api/show", "/api/ps", "/api/tags")):
             return self.answer(200, json.dumps(OLLAMA_SHOW | {"models": []}).encode())
         name = "gemini" if "/models/" in self.path else "ollama" if "/api/" in self.path else "openai"
@@ -29,7 +31,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append(self)
         (self.server.actions.popleft() if self.server.actions else self.server.default)(self)
 
-    do_GET = do_POST
+    do_GET = do_DELETE = do_POST
 
     def body(self, pieces):
         return self.wire.body(pieces, self.streamed)

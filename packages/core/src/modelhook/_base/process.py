@@ -42,8 +42,8 @@ def allow_for_gevent() -> None:
 
     asyncio keeps its running loop and task for a whole thread. They are put aside while a greenlet waits.
     """
-    gevent = sys.modules.get("gevent.hub")
-    if gevent is None or (hub := gevent.get_hub_if_exists() or _patched_hub(gevent)) is None or hub in _hubs:
+    monkey = sys.modules.get("gevent.monkey")
+    if not (monkey and monkey.is_anything_patched()) or (hub := sys.modules["gevent"].get_hub()) in _hubs:
         return
     _hubs.add(hub)
     waiting = WeakKeyDictionary[Any, Any]()
@@ -66,8 +66,3 @@ def allow_for_gevent() -> None:
             earlier(event, greenlets)
 
     earlier = sys.modules["greenlet"].settrace(on_switch)
-
-
-def _patched_hub(gevent: Any) -> Any:
-    monkey = sys.modules.get("gevent.monkey")
-    return gevent.get_hub() if monkey and monkey.is_anything_patched() else None

@@ -15,6 +15,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar
 
 from .process import allow_for_gevent, keep_for_parent
@@ -36,7 +37,6 @@ class Driver:
     """
 
     def __init__(self) -> None:
-        global _crowded
         # Unlike epoll and kqueue, poll keeps no state in the kernel that a forked child could disturb.
         poll = getattr(selectors, "PollSelector", None)
         self.loop = asyncio.SelectorEventLoop(poll()) if poll else asyncio.new_event_loop()
@@ -47,7 +47,6 @@ class Driver:
         self._helper = ThreadPoolExecutor(1, "modelhook-loop")
         self._interrupted = self._ctrl_c = False
         _drivers[self.loop] = self
-        _crowded = _crowded or len(_drivers) >= _CROWD
 
     @staticmethod
     def borrow() -> Driver:
@@ -176,8 +175,12 @@ class Driver:
 _drivers: dict[asyncio.AbstractEventLoop, Driver] = {}
 _idle = deque[Driver]()
 _expiring = threading.Lock()
-_crowded = False
-_threads = ThreadPoolExecutor(_MOST_BLOCKING_THREADS, "modelhook-tool")
+
+
+@cache
+def _workers() -> ThreadPoolExecutor:
+    """Made on first use, which is after gevent has patched the queue that it waits on."""
+    return ThreadPoolExecutor(_MOST_BLOCKING_THREADS, "modelhook-tool")
 
 
 def _expire_later() -> None:
@@ -203,12 +206,12 @@ def _expire() -> None:
 
 def _after_fork() -> None:
     """The parent's loops hold its connections, so the child must neither run nor close them."""
-    global _threads, _expiring
+    global _expiring
     keep_for_parent(*_drivers.values())
     _drivers.clear()
     _idle.clear()
     _expiring = threading.Lock()
-    _threads = ThreadPoolExecutor(_MOST_BLOCKING_THREADS, "modelhook-tool")
+    _workers.cache_clear()
 
 
 if hasattr(os, "register_at_fork"):
@@ -242,8 +245,8 @@ def is_driven(loop: asyncio.AbstractEventLoop) -> bool:
 
 
 def is_crowded() -> bool:
-    """Whether this process has had many sync calls under way at once."""
-    return _crowded
+    """Whether many sync calls are under way at once, or lately were."""
+    return len(_drivers) >= _CROWD
 
 
 async def run_blocking(function: Callable[[], T], *, on_thread: bool = False) -> T:
@@ -262,7 +265,7 @@ async def run_blocking(function: Callable[[], T], *, on_thread: bool = False) ->
 
     driver = _drivers.get(loop)
     if on_thread or driver is None:
-        return await loop.run_in_executor(_threads, job)
+        return await loop.run_in_executor(_workers(), job)
     future: asyncio.Future[T] = loop.create_future()
     driver.jobs.append((job, future))
     loop.stop()

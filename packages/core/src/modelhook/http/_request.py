@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import re
-from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
-from typing import Any, NoReturn
+from typing import Any
 
 from pydantic_core import from_json
 
 from .._base.errors import (
     ConfigError,
-    IncompleteReplyError,
     MalformedReplyError,
     ModelhookError,
     ProviderError,
@@ -21,14 +19,12 @@ from .._base.errors import (
 from ._body import encode
 from ._exchange import Exchange
 from ._framing import EventSplitter, LineSplitter, Pieces, Splitter, Whole
+from ._parser import HARMLESS_BYTES, Parser
 from ._route import parse
 from ._secrets import scrub
 from ._status import status_error
 
 MAX_REPLY_BYTES = 128 * 1024**2
-MAX_PARSED_BYTES = 512 * 1024**2
-_HARMLESS_BYTES = 2 * 1024**2  # no JSON of this size takes much memory
-_PARSED_BYTES = {b"{": 200, b"[": 100, b",": 50, b":": 50}  # about what Python spends on what follows a mark
 _MAX_ERROR_BYTES = 256 * 1024
 _LAST_BYTES_SECONDS = 0.02
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -93,6 +89,7 @@ class Response:
         self._request = request
         self._origin = origin
         self._secret = secret
+        self._exact = True
         self._reader: AsyncGenerator[Any, None] | None = None
 
     @property
@@ -105,8 +102,9 @@ class Response:
         headers: Mapping[str, str] = self._exchange.response.headers
         return headers
 
-    async def json(self) -> Any:
-        """The whole body, as JSON."""
+    async def json(self, *, exact: bool = True) -> Any:
+        """The whole body, as JSON. Numbers keep every digit; for embeddings, `exact=False` is much faster."""
+        self._exact = exact
         [value] = [each async for each in self._read(Whole())]
         return value
 
@@ -174,47 +172,31 @@ class Response:
         return self._reader
 
     async def _values(self, splitter: Splitter) -> AsyncGenerator[Any, None]:
-        convert: Callable[[bytes], Any] = bytes if isinstance(splitter, Pieces) else from_json
-        size = parsed = 0
+        parser = Parser(self._origin, exact=self._exact)
+        is_json = not isinstance(splitter, Pieces)
+        convert: Callable[[bytes], Any] = parser.quickly if is_json else bytes
+        size = 0
         try:
             async for chunk in self._exchange.chunks:
                 if (size := size + len(chunk)) > MAX_REPLY_BYTES:
-                    self._refuse("is larger than the limit of 128 MiB")
-                if size > _HARMLESS_BYTES and convert is from_json:
-                    parsed += sum(chunk.count(mark) * cost for mark, cost in _PARSED_BYTES.items())
-                    if parsed > MAX_PARSED_BYTES:
-                        self._refuse("holds so many JSON values that they would pass the limit of 512 MiB")
+                    raise MalformedReplyError(
+                        f"The reply from {self._origin} is larger than the limit of 128 MiB.", retryable=False
+                    )
+                if size > HARMLESS_BYTES and is_json:
+                    convert = parser.carefully
                 for text in splitter.feed(chunk):
                     try:
                         value = convert(text)
                     except ValueError:
-                        value = self._parse(text)
+                        value = parser.carefully(text)
                     yield value
         except self._exchange.faults as fault:
             error = self._exchange.translate(fault)
         else:
             for text in splitter.flush():
-                yield self._parse(text, last=True)
+                yield parser.carefully(text, last=True)
             return
         raise error
-
-    def _refuse(self, why: str) -> NoReturn:
-        raise MalformedReplyError(f"The reply from {self._origin} {why}.", retryable=False)
-
-    def _parse(self, text: bytes, *, last: bool = False) -> Any:
-        try:
-            return from_json(text.removeprefix(BOM_UTF8))
-        except ValueError as error:
-            problem = str(error)
-        if text.lstrip().startswith(b"<"):
-            raise MalformedReplyError(
-                f"{self._origin} sent HTML, not JSON. Check the base URL and any proxy."
-            )
-        if "recursion limit" in problem:
-            self._refuse("is nested more than 200 levels deep")
-        if last and problem.startswith("EOF"):
-            raise IncompleteReplyError(f"The reply from {self._origin} was cut off.")
-        raise MalformedReplyError(f"The reply from {self._origin} is not valid JSON: {problem}.")
 
     async def _refusal(self) -> ProviderError:
         if 300 <= self.status < 400:
