@@ -13,9 +13,16 @@ from importlib.metadata import EntryPoint
 import pytest
 
 import modelhook
-from modelhook import Capabilities, Finish, Message, ProviderData, Text, ToolCall, Usage, http
-from modelhook.testing import ModelConformance, ToolConformance, _server
+from modelhook import Capabilities, Finish, Media, Message, ProviderData, Text, ToolCall, Usage, http
+from modelhook.testing import (
+    LoaderConformance,
+    MiddlewareConformance,
+    ModelConformance,
+    ToolConformance,
+    _server,
+)
 
+PICTURE = Media("image/png", b"picture")
 CAN = Capabilities(
     multiturn=True, system_role=True, media=True, tools=True, tool_choice=True, output_schema=True, embed=True
 )
@@ -138,7 +145,8 @@ def signed(data):
 
 
 BROKEN = [
-    ("test_reply", adding(lambda _: [Usage(thinking_tokens=9)]), "do not add up"),
+    ("test_reply", adding(lambda _: [PICTURE]), "holds image and text"),
+    ("test_usage", adding(lambda _: [Usage(thinking_tokens=9)]), "do not add up"),
     ("test_streaming", adding(lambda request: ["It "] * request.stream), "The text"),
     ("test_streaming", adding(lambda request: [Usage(5)] * request.stream), "input tokens"),
     ("test_streaming", adding(lambda request: [] if request.stream else signed({"a": 1})), "provider data"),
@@ -217,7 +225,7 @@ def test_vectors_out_of_order_fail():
 
 def test_a_package_without_the_five_names_fails(monkeypatch):
     entries = {"acme": [EntryPoint("acme", "json", "modelhook")]}
-    monkeypatch.setattr("modelhook._models.plugins.installed", lambda group: entries)
+    monkeypatch.setattr("modelhook.plugins.installed", lambda: entries)
     assert "lacks init, Config" in outcome("test_exports", define()).msg
 
 
@@ -271,13 +279,15 @@ def test_every_check_has_a_broken_plugin():
     elsewhere = {
         "test_cut_stream",
         "test_embeddings",
+        "test_embedded_media",
+        "test_rerank",
         "test_exports",
         "test_error_types",
         "test_key_stays_secret",
         "test_cancellation",
     }
     assert {each[0] for each in BROKEN} | elsewhere == {
-        each for each in vars(ModelConformance) if each.startswith("test_")
+        each for each in dir(ModelConformance) if each.startswith("test_")
     }
 
 
@@ -323,8 +333,163 @@ def unsendable() -> object:
     ],
 )
 def test_a_broken_tool_fails(check, function, seen, monkeypatch):
-    monkeypatch.setattr(modelhook.default_registry, "_tools", {})
-    modelhook.default_registry.define_tool("acme", function, "tool")
-    suite = type("Suite", (ToolConformance,), {"tool": "acme/tool"})()
+    suite = type("Suite", (ToolConformance,), {"tool": function})()
+    with pytest.raises(pytest.fail.Exception, match=seen):
+        getattr(suite, check)()
+
+
+def yielding(*events):
+    async def generate(request):
+        for event in events:
+            if isinstance(event, Exception):
+                raise event
+            yield event
+
+    return generate
+
+
+async def transcribe(request):
+    [audio] = request.messages[-1].media
+    assert audio.mime_type == "audio/wav"
+    assert not request.messages[-1].text
+    yield Finish(allow_empty=True)
+
+
+async def overlap(request):
+    return [len({*request.query.split()} & {*each.split()}) for each in request.documents]
+
+
+async def sizes(request):
+    return [[len(each if isinstance(each, str) else each.data), 1.0] for each in request.inputs]
+
+
+def kind(generate=None, vectors=None, scores=None, **declared):
+    return modelhook.Registry().define_model(
+        "acme",
+        "v1",
+        generate,
+        capabilities=Capabilities(**declared),
+        embedder=vectors and modelhook.Embedder(vectors),
+        reranker=scores and modelhook.Reranker(scores),
+    )
+
+
+KINDS = {
+    "image": kind(yielding(PICTURE), gives=["image"]),
+    "editor": kind(yielding(PICTURE), gives=["image"], media=["image/*"], needs_media=True),
+    "speech": kind(yielding(Media("audio/mpeg", b"sound")), gives=["audio"]),
+    "transcription": kind(transcribe, media=["audio/*"], needs_media=True),
+    "embedding": kind(vectors=sizes, embed=True, embed_media=["image/*"]),
+    "rerank": kind(scores=overlap, rerank=True),
+}
+
+
+class TestOtherKinds(ModelConformance):
+    @pytest.fixture(params=KINDS, autouse=True)
+    def model(self, request):
+        return KINDS[request.param]
+
+
+async def sorted_scores(request):
+    return sorted(await overlap(request), reverse=True)
+
+
+@pytest.mark.parametrize(
+    ("check", "model", "advice"),
+    [
+        ("test_reply", kind(yielding(PICTURE)), 'gives=("image",)'),
+        ("test_reply", kind(yielding(""), media=["audio/*"], needs_media=True), "allow_empty=True"),
+        ("test_streaming", kind(yielding(modelhook.InputError("Send audio.")), media=True), "needs_media"),
+        ("test_history", kind(yielding(modelhook.AuthError("No key.")), multiturn=True), "a key that it"),
+        ("test_event_loops", kind(yielding(KeyError("text"))), "Correct the exception"),
+        ("test_usage", kind(yielding("Hi"), reports_cost=True), "Set `cost`"),
+        ("test_rerank", kind(scores=sorted_scores, rerank=True), "in their order"),
+        ("test_embedded_media", kind(vectors=vectors, embed=True, embed_media=True), "request.inputs"),
+    ],
+)
+def test_the_advice_follows_from_the_error(check, model, advice, monkeypatch):
+    monkeypatch.setattr("random.uniform", lambda *_: 0)  # no wait between attempts
+    assert advice in outcome(check, model).msg.partition("Fix: ")[2]
+
+
+class TestSoundMiddleware(MiddlewareConformance):
+    middleware = modelhook.RateLimit(1e6)
+
+
+def changing(event=lambda each: [each], message=lambda each: each):
+    async def middleware(request, call_next):
+        async for each in call_next(request.replace(messages=list(map(message, request.messages)))):
+            for changed in event(each):
+                yield changed
+
+    return middleware
+
+
+async def hiding_errors(request, call_next):
+    try:
+        async for event in call_next(request):
+            yield event
+    except modelhook.ProviderError:
+        raise RuntimeError("It failed.") from None
+
+
+@pytest.mark.parametrize(
+    ("check", "middleware", "seen"),
+    [
+        ("test_reply", changing(lambda e: [] if isinstance(e, Usage) else [e]), "Usage was lost"),
+        (
+            "test_streaming",
+            changing(lambda e: [e.replace("Paris", "X") if type(e) is str else e]),
+            "letter by",
+        ),
+        ("test_other_parts", changing(message=lambda m: replace(m, parts=m.parts[:1])), "attachment did not"),
+        ("test_errors", hiding_errors, "error became"),
+        (
+            "test_event_loops",
+            changing(lambda e, loops=[]: tied_to_one_loop(e, loops) or [e]),
+            "loop is closed",
+        ),
+        ("test_early_exit", changing(lambda e: leaking_a_task(e) or [e]), "outlived"),
+    ],
+)
+def test_broken_middleware_fails(check, middleware, seen):
+    suite = type("Suite", (MiddlewareConformance,), {"middleware": middleware})()
+    with pytest.raises(pytest.fail.Exception, match=seen):
+        getattr(suite, check)()
+
+
+@pytest.fixture
+def define_loader(monkeypatch):
+    monkeypatch.setattr("modelhook._api.load.default_registry", registry := modelhook.Registry())
+    return lambda loader: registry.define_loader("notes", loader)
+
+
+class TestSoundLoader(LoaderConformance):
+    missing = "notes:none"
+
+    @pytest.fixture
+    def reference(self, define_loader):
+        define_loader({"one": "A note."}.get)
+        return "notes:one"
+
+
+async def loader_on_one_loop(ref, loops=[]):  # noqa: B006
+    return tied_to_one_loop(ref, loops) or "A note."
+
+
+@pytest.mark.parametrize(
+    ("check", "loader", "seen"),
+    [
+        ("test_attachments", lambda _: Media("png", b"picture"), "not a media type"),
+        ("test_attachments", lambda _: Media("text/plain", b"caf\xe9"), "UTF-8"),
+        ("test_event_loops", loader_on_one_loop, "loop is closed"),
+        ("test_missing", {}.__getitem__, "Raise modelhook.InputError"),
+        ("test_missing", lambda _: "Not found.", "gave attachments"),
+    ],
+)
+def test_a_broken_loader_fails(check, loader, seen, define_loader):
+    define_loader(loader)
+    suite = LoaderConformance()
+    suite._reference = suite._missing = "notes:one"
     with pytest.raises(pytest.fail.Exception, match=seen):
         getattr(suite, check)()

@@ -4,7 +4,9 @@ class TestAcme(modelhook.testing.ModelConformance):
     model = "acme/v1"
 """
 
+from ._loaders import LoaderConformance
+from ._middleware import MiddlewareConformance
 from ._models import ModelConformance
 from ._tools import ToolConformance
 
-__all__ = ["ModelConformance", "ToolConformance"]
+__all__ = ["LoaderConformance", "MiddlewareConformance", "ModelConformance", "ToolConformance"]

@@ -1,13 +1,25 @@
 """What the suites share."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 import pytest
 
-from .._base.errors import ModelhookError, PluginError
+from .._api.generate import agenerate, astream
+from .._base.errors import (
+    AuthError,
+    ConfigError,
+    InputError,
+    MalformedReplyError,
+    ModelhookError,
+    NetworkError,
+    UnknownNameError,
+    UnsupportedError,
+)
+from .._models.model import Model
 
 P = ParamSpec("P")
 
@@ -30,8 +42,11 @@ def in_one_line() -> Iterator[None]:
         raise pytest.fail.Exception(f"{type(error).__name__}: {error}", pytrace=False) from None
 
 
-def check(fix: str) -> Callable[[Callable[P, None]], Callable[P, None]]:
-    """Makes a test fail with what it saw, and with what the plugin's author should change."""
+def check(fix: str, *about: type[ModelhookError]) -> Callable[[Callable[P, None]], Callable[P, None]]:
+    """Makes a test fail with what it saw, and with what the plugin's author should change.
+
+    `fix` is the advice for a `Fault`, and for the errors that the check is `about`.
+    """
 
     def decorate(test: Callable[P, None]) -> Callable[P, None]:
         @wraps(test)
@@ -39,13 +54,41 @@ def check(fix: str) -> Callable[[Callable[P, None]], Callable[P, None]]:
             try:
                 return test(*args, **kwargs)
             except Fault as fault:
-                text, cause = f"{fault}\nFix: {fix}", None
+                seen, advice, cause = str(fault), fix, None
             except ModelhookError as error:
-                text, cause = f"{type(error).__name__}: {error}", error.__cause__
-                if cause or not isinstance(error, PluginError):  # a broken contract names its own fix
-                    text += f"\nFix: {fix}"
+                seen, cause = f"{type(error).__name__}: {error}", error.__cause__
+                advice = fix if isinstance(error, about) else _advice(error)
+            text = f"{seen}\nFix: {advice}" if advice else seen
             raise pytest.fail.Exception(text, pytrace=cause is not None) from cause
 
         return run
 
     return decorate
+
+
+def _advice(error: ModelhookError) -> str:
+    """For an error that is not what a check looks for. One that names its own fix gets none."""
+    if isinstance(error, MalformedReplyError) and "empty reply" in str(error):
+        return "Yield the answer. Where none is right, as for silence, yield Finish(allow_empty=True)."
+    if isinstance(error, UnknownNameError):
+        return "Install the package, and check that its entry point has this prefix as its name."
+    if isinstance(error, AuthError | NetworkError):
+        return "Give the tests a server that is running, or a stand-in for it, and a key that it takes."
+    if isinstance(error, ConfigError):
+        return "Check the settings of your suite, and those of the plugin."
+    if isinstance(error, UnsupportedError | InputError):
+        return (
+            "Declare only what the plugin takes, or set inputs that suit it in your suite. "
+            "A model that works only on an attachment declares needs_media=True."
+        )
+    return "Correct the exception that is shown above." if error.__cause__ else ""
+
+
+async def leave_early(model: Model, prompt: Any, **options: Any) -> None:
+    async with astream(model, prompt, **options) as chunks:
+        async for _ in chunks:
+            break
+    if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+        _, running = await asyncio.wait(tasks, timeout=1)
+        require(not running, f"Tasks outlived a stream that was left early: {running}.")
+    await agenerate(model, prompt, **options)

@@ -10,6 +10,7 @@ from .._content.parts import Media
 from .._tools.kinds import Tool
 
 NESTED_ANSWER = '{"city": {"name": "Paris"}}'
+TEXTS = ["The cat sat on the mat.", "Interest rates rose in March."]
 
 
 def weather_tool() -> Tool:

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any, Literal
@@ -78,14 +78,17 @@ def failing_server(failure: Failure) -> Iterator[FailingServer]:
 @contextmanager
 def halved_streams() -> Iterator[list[Any]]:
     """Ends each stream that `modelhook.http` reads halfway, with no error. Gives the values held back."""
-    read, lost = Response._values, list[Any]()
+    lost: list[Any] = []
 
-    async def first_half(response: Response, splitter: Any) -> AsyncIterator[Any]:
-        values = [value async for value in read(response, splitter)]
-        half = max(len(values) // 2, 1)
-        lost.extend(values[half:])
-        for value in values[:half]:
-            yield value
+    def halved(read: Callable[[Response], AsyncIterator[Any]]) -> Callable[[Response], AsyncIterator[Any]]:
+        async def first_half(response: Response) -> AsyncIterator[Any]:
+            values = [value async for value in read(response)]
+            half = max(len(values) // 2, 1)
+            lost.extend(values[half:])
+            for value in values[:half]:
+                yield value
 
-    with patch.object(Response, "_values", first_half):
+        return first_half
+
+    with patch.multiple(Response, lines=halved(Response.lines), events=halved(Response.events)):
         yield lost

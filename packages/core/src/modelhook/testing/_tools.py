@@ -7,11 +7,11 @@ from typing import Any
 import pytest
 
 from .._api.generate import agenerate
+from .._base.errors import ToolFailed
 from .._content.events import Event
 from .._content.parts import ToolCall
 from .._models.capabilities import Capabilities
-from .._models.model import Request
-from .._models.registry import Registry, default_registry
+from .._models.model import Registry, Request, default_registry
 from .._tools.binding import as_tool
 from .._tools.kinds import Tool
 from ._check import check, in_one_line, require
@@ -34,7 +34,11 @@ class ToolConformance:
         for name, schema in tool.parameters.get("properties", {}).items():
             require(schema.get("description"), f"The parameter {name} has no description for the model.")
 
-    @check("Return JSON data, Media or a ToolOutput, and keep nothing that is tied to one event loop.")
+    @check(
+        "Set `arguments` with which the tool succeeds. It must return JSON data, Media or a ToolOutput, "
+        "and keep nothing that is tied to one event loop.",
+        ToolFailed,
+    )
     def test_call(self) -> None:
         call = ToolCall(self._find().name, dict(self.arguments))
 
