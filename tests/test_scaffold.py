@@ -16,6 +16,14 @@ from modelhook_cli._scaffold import new
 
 ROOT = Path(__file__).parent.parent.resolve()
 CORE = ROOT / "packages" / "core"
+LONG = "a-plugin-with-the-longest-name"
+KINDS = {
+    f"{LONG}-1": [],
+    f"{LONG}-2": ["--http"],
+    f"{LONG}-3": ["--middleware"],
+    f"{LONG}-4": ["--loader"],
+    "class": ["--tools"],
+}
 
 
 @pytest.fixture(autouse=True)
@@ -31,31 +39,40 @@ def project_of(folder):
     return tomllib.loads(Path(folder, "pyproject.toml").read_text())["project"]
 
 
-@pytest.mark.parametrize("arguments", [["a-plugin-with-the-longest-name-1"], ["class", "--tools"]])
-def test_an_untouched_project_installs_and_passes_its_own_workflow(arguments, absent):
+def test_untouched_projects_install_and_pass_their_own_workflow(absent, tmp_path):
+    """The first goes through its whole workflow. The others share its environment, to save time."""
     uv = shutil.which("uv") or absent("uv is not installed.")
-    assert scaffold(*arguments).exit_code == 0
-    folder = Path(f"modelhook-{arguments[0]}")
-    environment = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
+    venv = tmp_path / "venv"
+    environment = {**os.environ, "UV_PYTHON": sys.executable, "UV_PROJECT_ENVIRONMENT": str(venv)}
+    environment.pop("VIRTUAL_ENV", None)
 
-    def run(*command):
-        done = subprocess.run(
-            [uv, *command],
-            cwd=folder,
-            env={**environment, "UV_PYTHON": sys.executable, "UV_PROJECT_ENVIRONMENT": ".venv"},
-            capture_output=True,
-            text=True,
-        )
+    def run(folder, *command):
+        done = subprocess.run([uv, *command], cwd=folder, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    workflow = (folder / ".github/workflows/ci.yml").read_text()
+    first, *others = folders = [tmp_path / f"modelhook-{name}" for name in KINDS]
+    for name, flags in KINDS.items():
+        assert scaffold(name, *flags).exit_code == 0
+    workflow = (first / ".github/workflows/ci.yml").read_text()
     steps = [line.split()[3:] for line in workflow.splitlines() if "- run: uv " in line]
-    assert " passed" in "".join([run(*step) for step in steps])
-    installed = run("pip", "freeze", "--python", ".venv")
-    assert CORE.as_uri() in installed
-    assert CORE.with_name("mock").as_uri() in installed
-    run("run", "python", "-c", (folder / "README.md").read_text().split("```python")[1].split("```")[0])
+    assert " passed" in "".join([run(first, *step) for step in steps])
+    installed = run(first, "pip", "freeze", "--python", venv)
+    assert all(CORE.with_name(each).as_uri() in installed for each in ("core", "cli", "mock"))
+
+    run(first, "pip", "install", "--python", venv, "--no-deps", *(f"--editable={each}" for each in others))
+    environment |= {"UV_NO_SYNC": "1", "MYPY_CACHE_DIR": str(first / ".mypy_cache")}
+    for folder in others:
+        assert " passed" in "".join([run(folder, *step) for step in steps if step[0] == "run"])
+    usage = [(each / "README.md").read_text().split("```python")[1].split("```")[0] for each in folders]
+    run(first, "run", "python", "-c", "".join(usage))
+    (tmp_path / "note.md").write_text("Ship on Friday.")
+    flags = ["--use", f"{LONG}-3/redact", "-a", f"{LONG}-4:{tmp_path}"]
+    assert "MAIL [EMAIL]" in run(first, "run", "modelhook", "run", "-m", f"{LONG}-1/v1", *flags, "Mail a@b.org")
+
+
+def test_two_kinds_are_refused():
+    assert (scaffold("acme", "--tools", "--loader").exit_code, os.listdir()) == (2, [])
 
 
 def test_the_workflow_passes_actionlint():

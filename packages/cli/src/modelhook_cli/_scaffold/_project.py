@@ -8,7 +8,7 @@ from string import Template
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from modelhook._base.errors import ConfigError
+from modelhook import ConfigError
 
 _NAME = re.compile(r"[a-z][a-z0-9]*(-[a-z0-9]+)*")
 _MOST_CHARACTERS = 32
@@ -23,6 +23,7 @@ _FILES = {
     "src/$module/py.typed": None,
     "tests/test_plugin.py": "$kind-test.py",
 }
+_STUB_SERVER = {"tests/conftest.py": "http-conftest.py"}
 
 
 def write_project(name: str, kind: str, core: str | None) -> Path:
@@ -30,12 +31,14 @@ def write_project(name: str, kind: str, core: str | None) -> Path:
     url = _given_core(core) if core else _installed_core()
     dev = ["mypy", "pytest", "ruff"]
     if url.endswith(_CORE_FOLDER):
-        dev.append(f"modelhook-mock @ {url.removesuffix(_CORE_FOLDER)}packages/mock")
+        root = url.removesuffix(_CORE_FOLDER)
+        dev += [f"modelhook-{each} @ {root}packages/{each}" for each in ("cli", "mock")]
     values = {
         "kind": kind,
         "prefix": prefix,
         "project": f"modelhook-{prefix}",
         "module": f"modelhook_{prefix.replace('-', '_')}",
+        "variable": prefix.replace("-", "_").upper(),
         # By URL, since by name an installer would take whatever an index has under that name.
         "core": json.dumps(f"modelhook @ {url}"),
         "dev": json.dumps(dev),
@@ -44,7 +47,7 @@ def write_project(name: str, kind: str, core: str | None) -> Path:
     folder = Path(values["project"])
     try:
         folder.mkdir()
-        for target, template in _FILES.items():
+        for target, template in (_FILES | (_STUB_SERVER if kind == "http" else {})).items():
             file = folder / Template(target).substitute(values)
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(_render(template, values).encode() if template else b"")
