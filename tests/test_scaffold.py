@@ -68,7 +68,9 @@ def test_untouched_projects_install_and_pass_their_own_workflow(absent, tmp_path
     run(first, "run", "python", "-c", "".join(usage))
     (tmp_path / "note.md").write_text("Ship on Friday.")
     flags = ["--use", f"{LONG}-3/redact", "-a", f"{LONG}-4:{tmp_path}"]
-    assert "MAIL [EMAIL]" in run(first, "run", "modelhook", "run", "-m", f"{LONG}-1/v1", *flags, "Mail a@b.org")
+    assert "MAIL [EMAIL]" in run(
+        first, "run", "modelhook", "run", "-m", f"{LONG}-1/v1", *flags, "Mail a@b.org"
+    )
 
 
 def test_two_kinds_are_refused():

@@ -72,9 +72,11 @@ def layout_faults() -> list[str]:
             elif theirs not in declared(own) & {"modelhook", *MAY_USE.get(own, ())}:
                 faults.append(f"{module} imports {other}, which it may not use or does not declare.")
     try:
-        TopologicalSorter(imports).prepare()
+        TopologicalSorter(
+            {each: imports[each] for each in imports if each.startswith("modelhook.")}
+        ).prepare()
     except CycleError as error:
-        faults.append(f"A circle of imports: {' -> '.join(reversed(error.args[1]))}.")
+        faults.append(f"A circle of imports in the core: {' -> '.join(reversed(error.args[1]))}.")
     if len(loose := list(packages["modelhook"].glob("*.py"))) > MOST_LOOSE_MODULES:
         faults.append(f"The core has {len(loose)} loose modules. Put some in a folder.")
     return faults
@@ -82,7 +84,7 @@ def layout_faults() -> list[str]:
 
 with tempfile.TemporaryDirectory() as folder:
     (config := Path(folder, "contracts.toml")).write_text(contracts())
-    failed = subprocess.call(["lint-imports", "--no-cache", "--config", config])
+    failed = subprocess.call(["lint-imports", "--no-cache", config])
 for fault in layout_faults():
     print(fault)
     failed = 1

@@ -1,3 +1,5 @@
+import importlib
+import pickle
 import sys
 
 import pytest
@@ -132,3 +134,133 @@ def test_a_plugin_that_is_loading_never_hides_the_programs_own_model():
     assert [*seen, registry.lookup_model("shout", "v1")] == [own, own]
     with pytest.raises(modelhook.PluginError, match="both claim"):
         registry.add_plugin("shout", Plugin())
+
+
+AUDIT = """
+import modelhook
+
+@modelhook.hookimpl
+def register_middleware(registry):
+    async def note(request, call_next):  # a closure, which only its name can take to another process
+        yield "Noted. "
+        async for event in call_next(request):
+            yield event
+
+    registry.define_middleware("audit", "note", note)
+"""
+
+
+def test_middleware_changes_no_call_until_it_is_used(install):
+    install("auditor", "audit", AUDIT)
+    registry = modelhook.Registry()
+    registry.lookup_middleware("audit/note")
+    assert ask("mock/echo", registry=registry).text == "hi"
+    registry.use("audit/note", "audit/note")
+    with registry.use("audit/note"):  # it was on before the block, so it stays on
+        assert ask("mock/echo", registry=registry).text == "Noted. hi"
+    assert len(registry.used) == 1
+    assert ask("mock/echo").text == "hi"
+    registry.stop_using("audit/note")
+    assert ask("mock/echo", registry=registry).text == "hi"
+
+
+def test_a_block_turns_off_what_it_turned_on():
+    with modelhook.use(retry := modelhook.Retry(1)):
+        assert modelhook.default_registry.used == (retry,)
+    assert modelhook.default_registry.used == ()
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ("audit/not", "Did you mean 'audit/note'"),
+        ("audit", "audit has: audit/note"),
+        (modelhook.Retry, "instance"),
+    ],
+)
+def test_wrong_middleware_turns_nothing_on(install, given, cause):
+    install("auditor", "audit", AUDIT)
+    registry = modelhook.Registry()
+    with pytest.raises(modelhook.ConfigError, match=cause):
+        registry.use("audit/note", given)
+    assert registry.used == ()
+
+
+def test_a_plugin_cannot_turn_itself_on(install):
+    install("auditor", "audit", AUDIT + "    registry.use(note)")
+    with pytest.raises(modelhook.PluginError, match="Only the program"):
+        modelhook.Registry().load_plugin("audit")
+
+
+def test_what_is_in_use_goes_along_in_a_pickle(install):
+    install("auditor", "audit", AUDIT)
+    registry = modelhook.Registry()
+    registry.define_middleware("own", "once", modelhook.Retry(1))
+    registry.use("audit/note", "own/once", modelhook.Retry(2))
+    model = pickle.loads(pickle.dumps(registry.lookup_model("mock/echo")))
+    for copy in model.registry, pickle.loads(pickle.dumps(registry)):
+        assert (copy.used[0].__name__, *copy.used[1:]) == ("note", modelhook.Retry(1), modelhook.Retry(2))
+    assert modelhook.generate(model, "hi").text == "Noted. hi"
+
+
+def test_a_plugin_that_the_program_added_goes_along_in_a_pickle(install):
+    install("shouter", "unused", SHOUT)
+    registry = modelhook.Registry()
+    registry.add_plugin("shout", importlib.import_module("shouter"))
+    model = pickle.loads(pickle.dumps(registry.lookup_model("shout/v1")))
+    assert modelhook.generate(model, "hi").text == "HI"
+    assert ask("shout/v1", registry=pickle.loads(pickle.dumps(registry))).text == "HI"
+
+
+NOTES = """
+import modelhook
+
+@modelhook.hookimpl
+def register_loaders(registry):
+    registry.define_loader("notes", lambda ref: f"About {ref}")
+"""
+
+
+def test_a_loader_is_found_by_its_scheme(install):
+    install("noter", "notes", NOTES)
+    registry = modelhook.Registry()
+    loaded = modelhook.load_attachments("notes:a:b/c", registry=registry)
+    assert loaded == [modelhook.Media("text/plain", b"About a:b/c", name="notes:a:b/c")]
+    with pytest.raises(modelhook.UnknownNameError, match="Did you mean 'notes'"):
+        modelhook.load_attachments("note:a", registry=registry)
+    with pytest.raises(modelhook.InputError, match="SCHEME:REF"):
+        modelhook.load_attachments("notes", registry=registry)
+
+
+def loaded_by(loader):
+    registry = modelhook.Registry()
+    registry.define_loader("x", loader)
+    return [each.data for each in modelhook.load_attachments("x:ref", registry=registry)]
+
+
+def test_a_loader_may_be_any_kind_of_function(tmp_path):
+    (path := tmp_path / "a.txt").write_text("ref")
+
+    async def awaited(ref):
+        return [ref]
+
+    async def streamed(ref):
+        yield ref
+
+    for loader in awaited, streamed, lambda _: iter([path]), lambda ref: [ref, ""]:
+        assert loaded_by(loader) == [b"ref"]
+
+
+@pytest.mark.parametrize(
+    ("loader", "error", "cause"),
+    [
+        (lambda _: [], modelhook.InputError, "nothing at x:ref"),
+        (lambda _: "", modelhook.InputError, "nothing at x:ref"),
+        (open, modelhook.InputError, "Cannot load x:ref"),
+        (lambda _: {"a": 1}, modelhook.PluginError, "gave dict"),
+        (int, modelhook.PluginError, "ValueError"),
+    ],
+)
+def test_a_loader_that_fails_says_why(loader, error, cause):
+    with pytest.raises(error, match=cause):
+        loaded_by(loader)

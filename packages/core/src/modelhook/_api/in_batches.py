@@ -75,4 +75,8 @@ async def in_batches(
             await retried(lambda: attempt(batch))  # noqa: B023
         return results
 
-    return await deadline.enforce(fetch(), f"The call to {model.id}")
+    try:
+        return await deadline.enforce(fetch(), f"The call to {model.id}")
+    except ModelhookError as error:
+        error.usage = results.usage
+        raise

@@ -48,7 +48,7 @@ def _attachments(found: Any, reference: str) -> list[Media]:
     if isinstance(found, Media):
         return [found]
     if isinstance(found, str):  # as an attachment, it never counts as the user's own words
-        return [Media("text/plain", found.encode(), name=reference)]
+        return [Media("text/plain", found.encode(errors="replace"), name=reference)] if found else []
     if isinstance(found, bytes):
         return [Media.from_bytes(found, name=reference)]
     if isinstance(found, os.PathLike):

@@ -46,6 +46,7 @@ class Definitions:
         self._own: dict[tuple[Kind, str], Any] = {}  # the program's, as against a plugin's
         self._configs: dict[str, Any] = {}
         self._loaded: dict[str, tuple[object, pluggy.HookRelay]] = {}
+        self._added: dict[str, object] = {}  # the plugins that no entry point would find again
         self._installed: dict[str, list[EntryPoint]] = {}
 
     def define_tool(self, provider: str, tool: AnyTool | Callable[..., Any], name: str | None = None) -> None:
@@ -132,6 +133,10 @@ class Definitions:
 
     def add_plugin(self, prefix: str, plugin: object) -> None:
         """Loads a module or object with hooks, as if an entry point named `prefix` pointed at it."""
+        self._register(prefix, plugin)
+        self._added[prefix] = plugin
+
+    def _register(self, prefix: str, plugin: object) -> None:
         hooks = hooks_of(prefix, plugin)
         with _changing:
             if prefix in self._loaded:
@@ -174,7 +179,7 @@ class Definitions:
             if prefix not in self._installed:
                 self._installed = plugins.installed()
             if prefix in self._installed:
-                self.add_plugin(prefix, plugins.load(self._installed[prefix]))
+                self._register(prefix, plugins.load(self._installed[prefix]))
         return self._loaded[prefix][1] if prefix in self._loaded else None
 
     def _define(self, kind: Kind, prefix: str, name: str | None, value: T) -> T:
@@ -214,6 +219,7 @@ class Definitions:
         small = type(self)()
         needed = {provider, *(_prefix(each) for each in self._used_as if isinstance(each, str))}
         small._configs = {name: each for name, each in self._configs.items() if name in needed}
+        small._added = {name: each for name, each in self._added.items() if name in needed}
         small._own = {
             key: each for key, each in self._own.items() if key[0] == "middleware" and key[1] in self._used_as
         }

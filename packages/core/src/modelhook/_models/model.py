@@ -7,6 +7,7 @@ import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from typing import Any, Generic, TypedDict, Unpack, cast
 
 from typing_extensions import TypeVar
@@ -173,7 +174,9 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         """A model takes along its own provider's settings and the middleware in use, and nothing else."""
         home, key = self.registry, ("model", self.id)
-        plain = home is default_registry and self.provider not in home._configs and not home.used
+        plain = (
+            home is default_registry and not home.used and self.provider not in home._configs | home._added
+        )
         registry = None if plain else home._for_provider(self.provider)
         if home._all("model").get(self.id) is self and key not in home._own:
             return _restore_model, (registry, self.id)
@@ -263,18 +266,25 @@ class Registry(Definitions):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the settings, what is in use and the program's definitions. Plugins load again."""
-        return _restore_registry, (self._configs, self._own, self._used_as)
+        added = {
+            prefix: each.__name__ if inspect.ismodule(each) else each for prefix, each in self._added.items()
+        }
+        return _restore_registry, (self._configs, self._own, added, self._used_as)
 
 
 default_registry = Registry()
 
 
-def _restore_registry(configs: dict[str, Any], own: dict[Any, Any], used: tuple[Any, ...]) -> Registry:
+def _restore_registry(
+    configs: dict[str, Any], own: dict[Any, Any], added: dict[str, Any], used: tuple[Any, ...]
+) -> Registry:
     registry = Registry()
     registry._configs = dict(configs)
     for key, each in own.items():
         moved = replace(each, registry=registry) if isinstance(each, Model) else each
         registry._own[key] = registry._defined[key] = moved
+    for prefix, plugin in added.items():
+        registry.add_plugin(prefix, import_module(plugin) if isinstance(plugin, str) else plugin)
     registry.use(*used)
     return registry
 
