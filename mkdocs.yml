@@ -7,12 +7,17 @@ theme:
 
 nav:
   - index.md
-  - Basics: [calls.md, tools.md, output.md, conversations.md, errors.md]
+  - Basics: [calls.md, tools.md, output.md, conversations.md, embeddings.md, errors.md]
   - Providers: [gemini.md, ollama.md, openai.md]
   - More tools: [gemini-tools.md, gemini-stores.md, local-tools.md, mcp.md, computer-use.md, live.md]
   - Around the call: [cli.md, batches.md, middleware.md, testing.md]
   - Plugins:
+      - plugins/index.md
       - plugins/tutorial.md
+      - plugins/other-models.md
+      - plugins/middleware.md
+      - plugins/loaders.md
+      - plugins/tools.md
       - plugins/reference.md
       - plugins/conformance.md
       - plugins/genkit.md

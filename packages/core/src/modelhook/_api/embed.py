@@ -10,7 +10,6 @@ from .._base.sync import run_sync
 from .._content.messages import Message
 from .._content.parts import Media
 from .._engine.middleware import Retry
-from .._models.admit import file_text
 from .._models.capabilities import Capabilities, accepts
 from .._models.config import EmbedConfig, as_config
 from .._models.model import EmbedRequest, Model, Registry, intercepted
@@ -94,7 +93,7 @@ def _as_input(given: EmbedInput, index: int) -> str | Media:
 def _admit(media: Media, model: Model, can: Capabilities) -> str | Media:
     if accepts(can.embed_media, media.mime_type) and (media.url is None or can.media_urls):
         return media
-    if text := file_text(media):
+    if media.data and media.is_text and (text := media.read_text()):
         return text
     what = "media by URL" if media.url else f"{media.mime_type} media"
     raise UnsupportedError(

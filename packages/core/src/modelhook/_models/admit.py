@@ -1,10 +1,10 @@
 """Holds a request against a model's capabilities: it is refused, or served with each change noted."""
 
-import json
 from dataclasses import replace
 from typing import Any
 
 from .._base.errors import InputError, UnsupportedError
+from .._base.exact_json import dump_json
 from .._content.events import Adjustment
 from .._content.messages import Message
 from .._content.parts import (
@@ -27,18 +27,6 @@ _MOVED_MEDIA = Adjustment("tool_media", "Sent the media of tool results in a use
 _LOST_MEDIA = Adjustment("tool_media_left_out", "Told the model of a tool's media that it cannot take.")
 _INLINED = Adjustment("text_attachment", "Sent the content of a text attachment as text.")
 _FORMAT_LATER = Adjustment("output_after_tools", "Ran the tools first, then asked for the answer as JSON.")
-_TEXT_TYPES = (
-    "text/*",
-    "*/json",
-    "*+json",
-    "*/xml",
-    "application/*+xml",
-    "*yaml",
-    "*toml",
-    "*sql",
-    "*script",
-    "*/x-sh",
-)
 _MODALITIES = GenerationConfig.model_fields["response_modalities"].annotation
 
 
@@ -182,7 +170,7 @@ def _admit_result(
     """The tool has run, so nothing here is refused. What the model cannot take, it is told of."""
     told: list[str] = []
     if result.arguments is not None:
-        edited = json.dumps(result.arguments, ensure_ascii=False, default=str)
+        edited = dump_json(result.arguments)
         told.append(f"Whoever approved this call changed its arguments to {edited}.")
     kept: list[Media] = []
     following: list[Media] = []
@@ -223,17 +211,7 @@ def _takes(can: Capabilities) -> str:
 
 
 def _as_file(media: Media) -> str | None:
-    if (text := file_text(media)) is None:
+    if media.data is None or not media.is_text:
         return None
-    name = f" name={json.dumps(media.name, ensure_ascii=False)}" if media.name else ""
-    return f"<file{name}>\n{text}\n</file>"
-
-
-def file_text(media: Media) -> str | None:
-    """The content of a text attachment, or None for any other."""
-    if media.data is None or not accepts(_TEXT_TYPES, media.mime_type):
-        return None
-    try:
-        return media.data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{media.name or 'The attachment'} is not UTF-8 text. Save it as UTF-8.") from None
+    name = f" name={dump_json(media.name)}" if media.name else ""
+    return f"<file{name}>\n{media.read_text()}\n</file>"

@@ -7,7 +7,6 @@ import pytest
 
 from .._api.load import aload_attachments, load_attachments
 from .._base.errors import InputError, NotFoundError, PluginError
-from .._models.admit import file_text
 from ._check import Fault, check, require
 
 
@@ -31,7 +30,8 @@ class LoaderConformance:
         for media in load_attachments(self._reference):
             require(media.url or "/" in media.mime_type, f"{media.mime_type!r} is not a media type.")
             try:
-                file_text(media)
+                if media.data and media.is_text:
+                    media.read_text()
             except InputError as error:
                 raise Fault(str(error)) from None
 
