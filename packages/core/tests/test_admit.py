@@ -94,22 +94,32 @@ def test_a_tools_media_never_ends_the_call(media, declared, told, kind):
 
 
 @pytest.mark.parametrize("content", ["Paid.", {"paid": 20}, {"note": "Paid."}, [20], None])
-def test_the_model_hears_of_changed_arguments_and_never_of_progress(content):
+def test_the_model_hears_of_changed_arguments(content):
     call = ToolCall("pay", {"amount": 90}, "a")
-    result = replace(call.result(content), arguments={"amount": 20}, progress="private")
+    result = replace(call.result(content), arguments={"amount": 20})
     history = [Message.user("Pay"), Message.model(call), Message.tool(result)]
     modelhook.generate(model := model_that(**TOOLS), messages=history)
     [sent] = model.requests[0].messages[-1].tool_results
     assert 'changed its arguments to {"amount": 20}' in sent.text.replace("\\", "")
     assert content is None or call.result(content).text.strip("}") in sent.text
-    assert sent.progress is None
 
 
-@pytest.mark.parametrize("parts", [(), (modelhook.Text(""),)])
-def test_an_empty_turn_is_not_sent_back(parts):
-    history = [Message.user("Hello"), Message("model", parts)]
-    modelhook.generate(model := model_that(multiturn=True), "Well?", messages=history)
-    assert [each.text for each in model.requests[0].messages] == ["Hello", "Well?"]
+def test_an_agents_progress_never_reaches_a_plugin():
+    async def unfinished(request, call_next):
+        result = replace(call.result("Waiting."), progress="private")
+        async for event in call_next(request.replace(messages=[*request.messages, Message.tool(result)])):
+            yield event
+
+    call = ToolCall("billing", id="a")
+    modelhook.generate(model := model_that(**TOOLS), "Pay", middleware=[unfinished])
+    assert model.requests[0].messages[-1].tool_results == [call.result("Waiting.")]
+
+
+def test_an_empty_turn_is_not_sent_back():
+    model = model_that(modelhook.Finish(allow_empty=True), "Yes?", multiturn=True)
+    saved = modelhook.dump_messages(modelhook.generate(model, "Hello").messages)
+    modelhook.generate(model, "Well?", messages=modelhook.load_messages(saved))
+    assert [each.text for each in model.requests[1].messages] == ["Hello", "Well?"]
 
 
 def test_any_model_can_be_swapped_for_a_script_of_several_turns():

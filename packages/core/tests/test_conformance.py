@@ -436,7 +436,7 @@ async def hiding_errors(request, call_next):
 @pytest.mark.parametrize(
     ("check", "middleware", "seen"),
     [
-        ("test_reply", changing(lambda e: [] if isinstance(e, Usage) else [e]), "Usage was lost"),
+        ("test_reply", changing(lambda e: [] if isinstance(e, Finish) else [e]), "Finish was lost"),
         (
             "test_streaming",
             changing(lambda e: [e.replace("Paris", "X") if type(e) is str else e]),

@@ -132,3 +132,25 @@ def test_a_model_of_another_kind_is_refused():
         modelhook.rerank(embedding([]), "q", ["a"])
     with pytest.raises(modelhook.UnsupportedError, match="does not embed"):
         modelhook.embed(reranking(lengths), ["a"])
+
+
+def test_observers_and_budgets_cover_the_job():
+    steps = []
+
+    class Noting(modelhook.Observer):
+        def ended(self, step):
+            steps.append((type(step).__name__, getattr(step, "name", None), step.usage.input_tokens))
+
+    model = embedding(seen := [], batch_size=2)
+    model.registry.use(Noting())
+    with pytest.raises(modelhook.BudgetError):
+        modelhook.embed(model, ["a"] * 9, name="index", budget=modelhook.Budget(requests=2))
+    assert (len(seen), steps) == (2, [("Attempt", None, 2), ("Attempt", None, 2), ("Call", "index", 4)])
+
+
+def test_usage_that_is_not_reported_is_estimated():
+    async def plain(request):
+        return [1]
+
+    usage = modelhook.rerank(reranking(plain), "q", ["word " * 100]).usage
+    assert (usage.estimated, usage.input_tokens > 50) == (True, True)

@@ -13,6 +13,7 @@ from ._api.live.inbox import LiveChunk
 from ._api.live.session import LiveSession, live
 from ._api.load import aload_attachments, load_attachments
 from ._api.rerank import Ranked, arerank, rerank
+from ._api.results import Results
 from ._api.stream import AsyncStream, Stream
 from ._base.background import BackgroundLoop
 from ._base.errors import (
@@ -86,7 +87,6 @@ from ._models.model import (
     intercept,
 )
 from ._models.registry import Registry, default_registry, define_model, lookup_model, stop_using, use
-from ._models.results import Results
 from ._tools.binding import as_tool
 from ._tools.computer import Computer, Screenshot, WebComputer
 from ._tools.kinds import ServerTool, Tool, ToolContext, ToolOutput, Toolset, tool

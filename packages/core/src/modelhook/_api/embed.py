@@ -2,31 +2,27 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Never, TypedDict, Unpack
+from typing import Any, Unpack
 
 from .._base.arguments import refuse_arguments
 from .._base.errors import InputError, MalformedReplyError, UnsupportedError
 from .._base.sync import run_sync
 from .._content.messages import Message
 from .._content.parts import Media
-from .._engine.middleware import Retry
 from .._models.capabilities import Capabilities, accepts
 from .._models.config import EmbedConfig, as_config
-from .._models.model import EmbedRequest, Model, Registry, intercepted
+from .._models.model import EmbedRequest, Model, intercepted
 from .._models.registry import as_model
-from .._models.results import Results
-from .in_batches import batches, in_batches
+from .in_batches import SharedOptions, batches, in_batches
+from .results import Results
 
 EmbedInput = str | Media | bytes | os.PathLike[str]
 
 
-class EmbedOptions(TypedDict, total=False):
+class EmbedOptions(SharedOptions, total=False):
     """The keyword arguments of `embed` and `aembed`."""
 
     config: EmbedConfig | Mapping[str, Any] | None
-    timeout: float | None
-    retry: Retry
-    registry: Registry | None
 
 
 def embed(
@@ -37,26 +33,20 @@ def embed(
 
 
 async def aembed(
-    model: str | Model,
-    texts: Iterable[EmbedInput],
-    *,
-    config: EmbedConfig | Mapping[str, Any] | None = None,
-    timeout: float | None = None,
-    retry: Retry | None = None,
-    registry: Registry | None = None,
-    **unknown: Never,
+    model: str | Model, texts: Iterable[EmbedInput], **options: Unpack[EmbedOptions]
 ) -> Results[list[float]]:
-    """One vector for each text or attachment, in order. The list also has the `usage`.
+    """One vector for each text or attachment, in order. The list also has `usage` and `cost`.
 
     Any number of inputs is sent in batches, each retried by itself. `timeout` covers them all.
     """
-    found = as_model(model, registry)
-    registry = registry or found.registry
+    found = as_model(model, options.get("registry"))
+    registry = options.get("registry") or found.registry
     embedder = intercepted(found).embedder
     if embedder is None:
         raise UnsupportedError(f"{found.id} does not embed text.")
-    refuse_arguments(unknown, EmbedOptions.__optional_keys__, embedder.config_type.model_fields)
-    settings = as_config(embedder.config_type, config, found.id)
+    known = EmbedOptions.__optional_keys__
+    refuse_arguments(options.keys() - known, known, embedder.config_type.model_fields)
+    settings = as_config(embedder.config_type, options.get("config"), found.id)
     if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
         raise InputError("embed takes a list of texts. For one text, pass [text].")
     inputs = [_as_input(each, index) for index, each in enumerate(texts)]
@@ -79,7 +69,7 @@ async def aembed(
             )
         return vector if type(vector) is list else list(map(float, vector))
 
-    return await in_batches("embed", found, registry, plan, send, read, retry, timeout)
+    return await in_batches("embed", found, registry, plan, send, read, options)
 
 
 def _as_input(given: EmbedInput, index: int) -> str | Media:
@@ -93,7 +83,7 @@ def _as_input(given: EmbedInput, index: int) -> str | Media:
 def _admit(media: Media, model: Model, can: Capabilities) -> str | Media:
     if accepts(can.embed_media, media.mime_type) and (media.url is None or can.media_urls):
         return media
-    if media.data and media.is_text and (text := media.read_text()):
+    if media.is_text and (text := media.read_text()):
         return text
     what = "media by URL" if media.url else f"{media.mime_type} media"
     raise UnsupportedError(

@@ -1,22 +1,35 @@
 """The path that embedding and reranking share: one result for each input, fetched batch by batch."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import count
-from typing import Any, Literal, TypeVar
-from urllib.parse import urlsplit
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal, TypedDict, TypeVar
 
-from .._base.deadline import Deadline
-from .._base.errors import MalformedReplyError, ModelhookError, PluginError
+from .._base.errors import MalformedReplyError, ModelhookError
+from .._content.events import Usage
 from .._content.parts import Media
+from .._content.tokens import text_tokens
+from .._engine.attempt import blaming
+from .._engine.budget import Budget
 from .._engine.middleware import Retry
+from .._engine.scope import Scope
+from .._engine.steps import Call
 from .._models.capabilities import Capabilities
 from .._models.model import Model, Registry
-from .._models.results import Results
+from .results import Results
 
 In = TypeVar("In", bound=str | Media)
 Out = TypeVar("Out")
+
+
+class SharedOptions(TypedDict, total=False):
+    timeout: float | None
+    """The seconds for the whole job."""
+    retry: Retry | None
+    """How each batch is retried."""
+    budget: Budget | Iterable[Budget] | None
+    name: str | None
+    metadata: Mapping[str, Any] | None
+    registry: Registry | None
 
 
 def batches(inputs: Sequence[In], most: int, most_bytes: int | None = None) -> Iterator[Sequence[In]]:
@@ -42,41 +55,45 @@ async def in_batches(
     plan: Callable[[Capabilities], Iterable[Sequence[In]]],
     send: Callable[[Sequence[In]], Awaitable[Sequence[Any]]],
     read: Callable[[Any], Out],
-    retry: Retry | None,
-    timeout: float | None,
+    options: SharedOptions,
 ) -> Results[Out]:
     """`plan` refuses the job or cuts it into batches, `send` calls the plugin, and `read` checks a result."""
-    results: Results[Out] = Results()
-    deadline = Deadline(timeout)
+    name, metadata = options.get("name"), options.get("metadata") or {}
+    call = Call(kind=kind, model=model, registry=registry, name=name, metadata=metadata)
+    scope = Scope(call, timeout=options.get("timeout"), budget=options.get("budget"))
+    retry = options.get("retry") or next((each for each in scope.shared if isinstance(each, Retry)), Retry())
 
-    async def retried(work: Callable[[], Awaitable[Any]]) -> Any:
-        for attempt in count(1):
-            try:
-                return await work()
-            except ModelhookError as error:
-                await asyncio.sleep((retry or Retry()).wait_after(error, attempt, deadline.at))
-            except Exception as error:
-                raise PluginError(f"The plugin behind {model.id} raised {error!r}") from error
+    async def probe() -> Capabilities:
+        with blaming(model):
+            return await model.resolve_capabilities(registry)
 
-    async def attempt(batch: Sequence[In]) -> None:
-        answer = await send(batch)
-        if isinstance(answer, Results):
-            host = urlsplit(model.server(registry)).hostname if model.server else None
-            results.spent += tuple(
-                replace(each, model=each.model or model.id, server=host) for each in answer.spent
-            )
-        if len(answer) != len(batch):
-            one = "vector for each text" if kind == "embed" else "score for each document"
-            raise MalformedReplyError(f"{model.id} did not return one {one}.")
-        results.extend([read(each) for each in answer])
+    async def attempt(batch: Sequence[In], can: Capabilities) -> list[Out]:
+        scope.check()
+        async with scope.observe(scope.book(model, registry, can)) as step:
+            with blaming(model):
+                answer = await send(batch)
+                for usage in getattr(answer, "spent", None) or [_estimated(batch)]:
+                    scope.charge(usage, step, can.free)
+                if len(answer) != len(batch):
+                    one = "vector for each text" if kind == "embed" else "score for each document"
+                    raise MalformedReplyError(f"{model.id} did not return one {one}.")
+                return [read(each) for each in answer]
 
     async def fetch() -> Results[Out]:
-        for batch in plan(await retried(lambda: model.resolve_capabilities(registry))):
-            await retried(lambda: attempt(batch))  # noqa: B023
+        results: Results[Out] = Results()
+        can = await retry.run(probe, scope.deadline.at)
+        for batch in plan(can):
+            results += await retry.run(partial(attempt, batch, can), scope.deadline.at)
+        results.spent = list(call.spent)
         return results
 
-    try:
-        return await deadline.enforce(fetch(), f"The call to {model.id}")
-    except ModelhookError as error:
-        error.usage = results.usage
-        raise
+    async with scope.observe(call):
+        try:
+            return await scope.deadline.enforce(fetch(), f"The call to {model.id}")
+        except ModelhookError as error:
+            scope.describe(error)
+            raise
+
+
+def _estimated(batch: Sequence[str | Media]) -> Usage:
+    return Usage(sum(text_tokens(each) for each in batch if isinstance(each, str)), estimated=True)

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Never, TypedDict, Unpack
+from typing import Any, Unpack
 
 from .._base.arguments import check_count, refuse_arguments
 from .._base.errors import InputError, MalformedReplyError, UnsupportedError
 from .._base.sync import run_sync
-from .._engine.middleware import Retry
 from .._models.capabilities import Capabilities
 from .._models.config import RerankConfig, as_config
-from .._models.model import Model, Registry, RerankRequest, intercepted
+from .._models.model import Model, RerankRequest, intercepted
 from .._models.registry import as_model
-from .._models.results import Results
-from .in_batches import batches, in_batches
+from .in_batches import SharedOptions, batches, in_batches
+from .results import Results
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,14 +27,12 @@ class Ranked:
     document: str
 
 
-class RerankOptions(TypedDict, total=False):
+class RerankOptions(SharedOptions, total=False):
     """The keyword arguments of `rerank` and `arerank`."""
 
     top_n: int | None
+    """How many of the best documents to return."""
     config: RerankConfig | Mapping[str, Any] | None
-    timeout: float | None
-    retry: Retry
-    registry: Registry | None
 
 
 def rerank(
@@ -46,29 +43,21 @@ def rerank(
 
 
 async def arerank(
-    model: str | Model,
-    query: str,
-    documents: Iterable[str],
-    *,
-    top_n: int | None = None,
-    config: RerankConfig | Mapping[str, Any] | None = None,
-    timeout: float | None = None,
-    retry: Retry | None = None,
-    registry: Registry | None = None,
-    **unknown: Never,
+    model: str | Model, query: str, documents: Iterable[str], **options: Unpack[RerankOptions]
 ) -> Results[Ranked]:
     """The documents, best first, or only the best `top_n`. Those with equal scores keep their order.
 
     Any number of documents is sent in batches, each retried by itself. `timeout` covers them all.
     """
-    found = as_model(model, registry)
-    registry = registry or found.registry
+    found = as_model(model, options.get("registry"))
+    registry = options.get("registry") or found.registry
     reranker = intercepted(found).reranker
     if reranker is None:
         raise UnsupportedError(f"{found.id} does not rerank.")
-    refuse_arguments(unknown, RerankOptions.__optional_keys__, reranker.config_type.model_fields)
-    settings = as_config(reranker.config_type, config, found.id)
-    if top_n is not None:
+    known = RerankOptions.__optional_keys__
+    refuse_arguments(options.keys() - known, known, reranker.config_type.model_fields)
+    settings = as_config(reranker.config_type, options.get("config"), found.id)
+    if (top_n := options.get("top_n")) is not None:
         check_count("top_n", top_n, 1)
     if not isinstance(query, str) or not query.strip():
         raise InputError("The query is empty or not a str.")
@@ -92,7 +81,7 @@ async def arerank(
             raise MalformedReplyError(f"{found.id} gave a score that is not a number.")
         return float(score)
 
-    scores = await in_batches("rerank", found, registry, plan, send, read, retry, timeout)
+    scores = await in_batches("rerank", found, registry, plan, send, read, options)
     best = sorted(range(len(listed)), key=scores.__getitem__, reverse=True)[:top_n]
     ranked = Results(Ranked(index, scores[index], listed[index]) for index in best)
     ranked.spent = scores.spent

@@ -36,7 +36,7 @@ def reusable(options: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def refuse_arguments(unknown: Mapping[str, Any], known: Iterable[str], options: Iterable[str]) -> None:
+def refuse_arguments(unknown: Iterable[str], known: Iterable[str], options: Iterable[str]) -> None:
     for name in unknown:
         hint = f" Pass it as config={{{name!r}: ...}}." if name in options else ""
         raise ConfigError(f"Unknown argument {name!r}.{hint or did_you_mean(name, known)}")

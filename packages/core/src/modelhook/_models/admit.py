@@ -211,7 +211,7 @@ def _takes(can: Capabilities) -> str:
 
 
 def _as_file(media: Media) -> str | None:
-    if media.data is None or not media.is_text:
+    if not media.is_text:
         return None
     name = f" name={dump_json(media.name)}" if media.name else ""
     return f"<file{name}>\n{media.read_text()}\n</file>"

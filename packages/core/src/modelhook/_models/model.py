@@ -53,7 +53,7 @@ class Request(Generic[C]):
     @property
     def options(self) -> dict[str, Any]:
         """The fields of `config` that are not None."""
-        return {name: value for name, value in vars(self.config).items() if value is not None}
+        return {name: value for name, value in self.config if value is not None}
 
     def replace(self, **changes: Any) -> Request[C]:
         """A copy with some fields changed."""

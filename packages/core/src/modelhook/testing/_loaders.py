@@ -18,6 +18,8 @@ class LoaderConformance:
     missing: Any = None
     """A "SCHEME:REF" at which there is nothing."""
 
+    _reference: Any
+
     @pytest.fixture(autouse=True)
     def _find_references(self, request: pytest.FixtureRequest) -> None:
         self._reference, self._missing = (
@@ -30,7 +32,7 @@ class LoaderConformance:
         for media in load_attachments(self._reference):
             require(media.url or "/" in media.mime_type, f"{media.mime_type!r} is not a media type.")
             try:
-                if media.data and media.is_text:
+                if media.is_text:
                     media.read_text()
             except InputError as error:
                 raise Fault(str(error)) from None

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._api.generate import agenerate, generate, stream
 from .._base.errors import ModelhookError, ProviderError
-from .._content.events import Event, Finish, Usage
+from .._content.events import Event, Finish
 from .._content.parts import ProviderData, ToolCall
 from .._models.capabilities import Capabilities
 from .._models.model import Model, Registry, Request, default_registry
@@ -32,8 +32,7 @@ class MiddlewareConformance:
 
     @check(_PASS_ON)
     def test_reply(self) -> None:
-        reply = generate(self._model([self.reply, Usage(3, 4), Finish("length")]), self._prompt())
-        require(reply.usage.total_tokens >= 7, "The model's Usage was lost.")
+        reply = generate(self._model([self.reply, Finish("length")]), self._prompt())
         require(reply.finish_reason == "length", "The model's Finish was lost.")
 
     @check("A stream may be cut anywhere. Hold text back until you have seen enough of it to act.")

@@ -249,7 +249,7 @@ class ModelConformance(Subject):
     def _arrives(self, what: str, given: Reply[Any], withheld: Reply[Any]) -> None:
         """What reaches a model changes its reply, or at least its count of input tokens."""
         if (_summary(given), given.media) == (_summary(withheld), withheld.media):
-            if not given.usage.input_tokens:
+            if given.usage.estimated or not given.usage.input_tokens:
                 pytest.skip(f"Without Usage, there is no telling whether the model got the {what}.")
             raise Fault(f"The {what} changed neither the reply nor the count of input tokens.")
 
@@ -260,7 +260,7 @@ def _summary(reply: Reply[Any]) -> dict[str, Any]:
         "tool calls": [(call.name, call.arguments) for call in reply.tool_calls],
         "media types": {each.mime_type for each in reply.media},
         "finish reason": reply.finish_reason,
-        "input tokens": reply.usage.input_tokens,
+        "input tokens": 0 if reply.usage.estimated else reply.usage.input_tokens,
         "presence of provider data": any(part.provider_data for part in reply.parts),
     }
 

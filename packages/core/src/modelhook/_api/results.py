@@ -4,22 +4,17 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from .._content.events import Usage
+from .._engine.cost import Spending
 
 T = TypeVar("T")
 
 
-class Results(list[T]):
-    """A list that also says what it took to make.
+class Results(list[T], Spending):
+    """A list that also has the `usage` and `cost` of making it.
 
     `embed` and `rerank` return one. So may a plugin's function, in place of a plain list, to report usage.
     """
 
     def __init__(self, items: Iterable[T] = (), usage: Usage | None = None) -> None:
         super().__init__(items)
-        self.spent: tuple[Usage, ...] = () if usage is None else (usage,)
-        """One `Usage` for each request that reported any. `modelhook.cost_of(results.spent)` prices them."""
-
-    @property
-    def usage(self) -> Usage:
-        """The total of `spent`."""
-        return sum(self.spent, Usage())
+        self.spent = [] if usage is None else [usage]
