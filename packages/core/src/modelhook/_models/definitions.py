@@ -196,14 +196,13 @@ class Definitions:
         self._defined[key] = value = self._own.get(key, value)
         return value
 
-    def _lookup(self, kind: Kind, name: str) -> Any:
+    def _lookup(self, kind: Kind, name: str, resolve: Callable[[str], Any] | None = None) -> Any:
+        """`resolve` may make what is still not defined once its plugin has loaded."""
         if (kind, name) not in self._defined:
-            prefix, _, bare = name.partition("/")
-            self._load(prefix)
+            self._load(_prefix(name))
             with _changing:
-                on_demand = kind == "model" and bare and (kind, name) not in self._defined
-                if on_demand and (model := self.call_hook(prefix, "resolve_model", name=bare)):
-                    self._defined[kind, name] = model
+                if resolve and (kind, name) not in self._defined and (made := resolve(name)):
+                    self._defined[kind, name] = made
             if (kind, name) not in self._defined:
                 raise unknown_name(kind, name, list(self._all(kind)), self._prefixes())
         return self._defined[kind, name]

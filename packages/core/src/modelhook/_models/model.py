@@ -226,12 +226,13 @@ class Registry(Definitions):
             raise UnknownNameError(
                 f'Name a model as "provider/name", not {provider!r}. Installed: {installed}.'
             )
-        model = self._lookup("model", provider if name is None else f"{provider}/{name}")
-        if not isinstance(model, Model):
-            raise PluginError(
-                f"For {provider}, resolve_model must return what define_model returns, or None."
-            )
-        return model
+        full_name = provider if name is None else f"{provider}/{name}"
+        return cast(Model, self._lookup("model", full_name, self._resolve_model))
+
+    def _resolve_model(self, full_name: str) -> Model | None:
+        provider, _, name = full_name.partition("/")
+        resolved = name and self.call_hook(provider, "resolve_model", name=name)
+        return resolved if isinstance(resolved, Model) else None
 
     def models(self) -> list[Model]:
         """The models defined so far. No plugin is loaded."""
