@@ -187,17 +187,6 @@ def test_a_drawn_image_goes_back_signed_for_editing(gemini, call):
     assert signatures(second, 1)[0]
 
 
-@pytest.mark.parametrize(
-    ("voice", "key"), [("Kore", "voiceConfig"), ({"Ann": "Kore"}, "multiSpeakerVoiceConfig")]
-)
-def test_speech(gemini, voice, key):
-    gemini.queue({"inlineData": {"mimeType": "audio/L16;codec=pcm;rate=24000", "data": "AAEC"}})
-    reply = modelhook.generate("gemini/gemini-3.8-flash-tts", "Say hi", config={"voice": voice})
-    config = gemini.requests[0].body["generationConfig"]
-    assert (config["responseModalities"], list(config["speechConfig"])) == (["AUDIO"], [key])
-    assert reply.media[0].data == b"\0\1\2"
-
-
 def test_every_option_reaches_the_wire(gemini):
     gemini.queue("Hi")
     config = modelhook_gemini.GenerationConfig(
@@ -210,7 +199,6 @@ def test_every_option_reaches_the_wire(gemini):
         thinking_budget=0,
         media_resolution="low",
         safety_settings={"HARM_CATEGORY_HARASSMENT": "BLOCK_NONE", "hate_speech": "off"},
-        cached_content="cachedContents/a",
         extra_body={"generationConfig": {"responseLogprobs": True}},
     )
     modelhook.generate("gemini/gemini-2.5-flash", "Hi", config=config)

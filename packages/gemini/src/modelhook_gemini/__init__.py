@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 import modelhook
 
 from ._builtins import CodeExecution, FileSearch, GeminiTool, GoogleMaps, GoogleSearch, UrlContext
+from ._cache import Cache
+from ._calls.caches import AsyncCaches, Caches
 from ._calls.embed import EmbedConfig
 from ._calls.tokens import acount_tokens, count_tokens
 from ._computer.tool import ComputerUse, safety_explanation
@@ -15,12 +17,17 @@ from ._storage.files import adelete_file, aupload_file, delete_file, upload_file
 from ._storage.records import Document, Store, Upload, UploadError
 from ._storage.stores import AsyncStores, Stores
 from ._wire.activity import search_suggestions
+from ._wire.speech import as_wav
+from ._wire.transcripts import Passage, transcript
 
 if TYPE_CHECKING:
     import click
 
 __all__ = [
+    "AsyncCaches",
     "AsyncStores",
+    "Cache",
+    "Caches",
     "CodeExecution",
     "ComputerUse",
     "Config",
@@ -31,6 +38,7 @@ __all__ = [
     "GenerationConfig",
     "GoogleMaps",
     "GoogleSearch",
+    "Passage",
     "Store",
     "Stores",
     "Upload",
@@ -38,6 +46,7 @@ __all__ = [
     "UrlContext",
     "acount_tokens",
     "adelete_file",
+    "as_wav",
     "aupload_file",
     "count_tokens",
     "define_model",
@@ -46,6 +55,7 @@ __all__ = [
     "model",
     "safety_explanation",
     "search_suggestions",
+    "transcript",
     "upload_file",
 ]
 

@@ -1,4 +1,4 @@
-"""`modelhook gemini stores ...`"""
+"""`modelhook gemini stores ...` and `modelhook gemini caches ...`"""
 
 import math
 import sys
@@ -12,12 +12,35 @@ import click
 
 from modelhook import Registry
 
+from ._calls.caches import Caches
 from ._storage.records import Upload
 from ._storage.stores import Stores
 
 
 def add_commands(group: click.Group, registry: Registry) -> None:
-    account = Stores(registry)
+    _add_stores(group, Stores(registry))
+    _add_caches(group, Caches(registry))
+
+
+def _add_caches(group: click.Group, account: Caches) -> None:
+    @group.group()
+    def caches() -> None:
+        """See and delete explicit caches."""
+
+    @caches.command("list")
+    def list_caches() -> None:
+        """List the caches."""
+        rows = map(attrgetter("name", "display_name", "model", "tokens", "expires"), account.list())
+        _table(("Name", "Display name", "Model", "Tokens", "Expires"), rows)
+
+    @caches.command()
+    @click.argument("cache")
+    def delete(cache: str) -> None:
+        """Delete a cache, which ends its cost."""
+        account.delete(cache)
+
+
+def _add_stores(group: click.Group, account: Stores) -> None:
     timeout = click.option(
         "--timeout", type=float, default=600, show_default=True, help="Seconds to wait for indexing."
     )

@@ -1,8 +1,9 @@
 """Where requests go."""
 
 import os
+import re
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import modelhook
@@ -64,5 +65,15 @@ class Config:
         return "v1beta1" if self.vertex else "v1beta"
 
 
-def config_of(registry: Registry | None) -> Config:
-    return (registry or modelhook.default_registry).config(PREFIX, Config)
+def config_of(registry: Registry | None, resource: str = "") -> Config:
+    """The registry's settings. The full name of a Vertex AI `resource` brings its project and location."""
+    config = (registry or modelhook.default_registry).config(PREFIX, Config)
+    if not resource.startswith(("projects/", "publishers/", "endpoints/")):
+        return config
+    if not config.vertex:
+        raise ConfigError(
+            f"{resource} is a name on Vertex AI. Set GOOGLE_GENAI_USE_ENTERPRISE=true, or call "
+            "modelhook_gemini.init(Config(vertex=True))."
+        )
+    place = re.match(r"projects/([^/]+)/locations/([^/]+)/", resource)
+    return replace(config, project=place[1], location=place[2]) if place else config

@@ -1,7 +1,6 @@
 """The names that every provider exports."""
 
-from __future__ import annotations
-
+from functools import partial
 from typing import Any
 
 import modelhook
@@ -9,8 +8,9 @@ from modelhook import Capabilities, ConfigError, Embedder, Model, Registry, Requ
 
 from ._calls.embed import EmbedConfig, embed
 from ._calls.generate import generate
+from ._client.endpoint import base_url
 from ._client.sdk import attempt, sdk_client
-from ._config import PREFIX, Config
+from ._config import PREFIX, Config, config_of
 from ._options import GenerationConfig
 from ._traits import traits_of
 
@@ -43,8 +43,13 @@ def define_model(
         config_type=GenerationConfig,
         embedder=embedder,
         live=_connect if can.live else None,
+        server=partial(_server, name),
         registry=registry,
     )
+
+
+def _server(model: str, registry: Registry) -> str:
+    return base_url(config_of(registry, model))
 
 
 def _connect(request: Request[GenerationConfig], handle: str | None) -> Any:

@@ -25,7 +25,7 @@ _NO_TOOLS = Capabilities(tools=False, tool_choice=False, output_schema=False)
 # Each pattern that a name matches changes these capabilities, in order.
 _DEPARTURES = {
     _LEGACY: Capabilities(tool_media=False, tools_with_output=False, server_with_custom_tools=False),
-    r"^gemma|-(flash|pro)\b|-image|nano-banana|-tts": Capabilities(live=False),
+    r"^gemma|-(flash|pro)\b|-image|nano-banana|-tts|-transcribe": Capabilities(live=False),
     r"-live|native-audio|-streaming": Capabilities(
         live=True,
         server_with_custom_tools=True,
@@ -35,9 +35,10 @@ _DEPARTURES = {
     ),
     r"-live.*-2\.|-2\..*(-live|native-audio)": Capabilities(tool_media=False),
     r"computer-use": Capabilities(tool_media=_MODERN.tool_media, server_with_custom_tools=True),
-    r"-image|nano-banana|-tts|^gemma-[123]": _NO_TOOLS,
-    r"-tts|^gemma-[123]": Capabilities(system_role=False, server_tools=False),
+    r"-image|nano-banana|-tts|-transcribe|^gemma-[123]": _NO_TOOLS,
+    r"-tts|-transcribe|^gemma-[123]": Capabilities(system_role=False, server_tools=False),
     r"-tts": Capabilities(multiturn=False, media=False),
+    r"-transcribe(?!-live)": Capabilities(multiturn=False, media=("audio/*", "video/*")),
     r"embedding": Capabilities(**asdict(Capabilities()) | {"embed": True}),
 }
 _THINKING_LEVELS = {
@@ -56,33 +57,50 @@ class Traits:
     capabilities: Capabilities
     legacy: bool
     """From before Gemini 3, so it checks no signatures."""
-    ignores_sampling: bool
+    version: tuple[int, int] | None
     thinking_levels: tuple[str, ...] | None
     """None where they are not known."""
     takes_budget: bool
     speaks: bool
+    transcribes: bool
+    caches: bool
+    """Has explicit caches."""
     takes_task_type: bool
     """If not, an embedding's task goes in its text."""
     embedding_tokens: int
 
+    @property
+    def reads_every_word(self) -> bool:
+        """Its speech takes the speakers and the style apart from the text."""
+        return self.speaks and (self.version is None or self.version >= (3, 8))
+
+    def ignores(self, option: str, *, vertex: bool) -> bool:
+        """Whether Google ignores this one of temperature, top_p and top_k."""
+        if self.version == (3, 5):
+            return not self.transcribes and (option == "top_k" or not vertex)
+        return self.version is not None and self.version > (3, 5)
+
 
 @lru_cache(maxsize=256)
 def traits_of(model: str) -> Traits:
-    name = model.removeprefix("models/")
+    name = model.rpartition("/")[2].partition("@")[0]
     capabilities = _MODERN
     for pattern, departure in _DEPARTURES.items():
         if re.search(pattern, name):
             capabilities = capabilities.overridden_by(departure)
-    version = re.match(r"gemini-(\d+)(?:\.(\d+))?-", name)
+    number = re.match(r"gemini-(\d+)(?:\.(\d+))?-", name)
+    version = (int(number[1]), int(number[2] or 0)) if number else (4, 0) if "helium" in name else None
     levels = (tuple(each.split()) for key, each in _THINKING_LEVELS.items() if re.fullmatch(key, name))
     new_embedding = re.match(r"gemini-embedding-[2-9]", name)
     return Traits(
         capabilities,
         legacy=bool(re.search(_LEGACY, name)),
-        ignores_sampling=(int(version[1]), int(version[2] or 0)) >= (3, 5) if version else "helium" in name,
+        version=version,
         thinking_levels=next(levels, None),
         takes_budget=not name.startswith(("gemini-4", "gemma", "gemini-3.8-live-extended")),
         takes_task_type=not new_embedding,
         embedding_tokens=8192 if new_embedding else 2048,
         speaks="-tts" in name,
+        transcribes="-transcribe" in name,
+        caches=not name.startswith(("gemini-4", "gemma")),
     )

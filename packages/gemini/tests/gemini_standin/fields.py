@@ -43,6 +43,9 @@ COUNT = {"contents": list[types.Content], "generateContentRequest": GENERATE | {
 EMBED = {"model": str, "content": types.Content} | pick(
     types.EmbedContentConfig, "taskType title outputDimensionality"
 )
+CACHE = {"model": str, "contents": list[types.Content], "systemInstruction": types.Content} | pick(
+    types.CreateCachedContentConfig, "ttl displayName tools toolConfig"
+)
 STORE = pick(types.CreateFileSearchStoreConfig, "displayName embeddingModel")
 UPLOAD = pick(types.UploadToFileSearchStoreConfig, "displayName mimeType customMetadata chunkingConfig")
 IMPORT = {"fileName": str} | pick(types.ImportFileConfig, "customMetadata chunkingConfig")

@@ -50,6 +50,10 @@ def draws(model):
     return "-image" in model or "nano-banana" in model
 
 
+def reads_every_word(model):
+    return "-tts" in model and not re.match(r"gemini-(2\.|3\.1)", model)
+
+
 def has_thinking_level(model, level):
     return level in THINKING_LEVELS[model].split() if model in THINKING_LEVELS else is_modern(model)
 

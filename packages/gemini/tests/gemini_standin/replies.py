@@ -1,9 +1,12 @@
 """Scripted model turns, signed and framed the way Google does it."""
 
+import base64
 import copy
+import io
 import json
 import re
 import uuid
+import wave
 
 from . import models
 from .ledger import new_token
@@ -21,6 +24,29 @@ def new_id():
 def call(name, /, **args):
     """A function call. It gets its id when it is served."""
     return {"functionCall": {"name": name, "args": args}}
+
+
+def speech(samples):
+    """The reply of a speech model: from 3.8 on a WAV file unless it is streamed, and else raw samples."""
+
+    def audio(kind, data):
+        return {"inlineData": {"mimeType": kind, "data": base64.b64encode(data).decode()}}
+
+    def reply(request):
+        if request.stream or not models.reads_every_word(request.model):
+            pieces = [samples[:2], samples[2:]] if request.stream else [samples]
+            return [audio("audio/L16;codec=pcm;rate=24000", each) for each in pieces]
+        with wave.open(file := io.BytesIO(), "wb") as writer:
+            writer.setparams((1, 2, 24000, 0, "NONE", ""))
+            writer.writeframes(samples)
+        return audio("audio/wav", file.getvalue())
+
+    return reply
+
+
+def heard(text, **fields):
+    """A passage from a transcription model."""
+    return {"audioTranscription": {"text": text, **fields}}
 
 
 def server_tool(tool_type, args=None, response=None):
@@ -94,7 +120,11 @@ class Turn:
             "thoughtsTokenCount": count_tokens([part for part in self.parts if part.get("thought")]),
             "candidatesTokenCount": count_tokens([part for part in self.parts if not part.get("thought")]),
         }
-        return {name: n for name, n in counts.items() if n} | {"totalTokenCount": sum(counts.values())}
+        counts["promptTokenCount"] += (cached := count_tokens(request.cache))
+        counts |= {"totalTokenCount": sum(counts.values()), "cachedContentTokenCount": cached}
+        traffic = f"ON_DEMAND_{request.tier.upper()}".removesuffix("_STANDARD")
+        tier = {"trafficType": traffic} if request.vertex else {"serviceTier": request.tier}
+        return {name: n for name, n in counts.items() if n} | tier
 
 
 def deltas(part):

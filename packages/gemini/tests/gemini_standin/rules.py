@@ -14,11 +14,39 @@ def check_settings(request):
     check_computer_use(request)
     check_output(request)
     check_thinking(request)
+    check_audio(request)
+    refuse_if(request.vertex and "serviceTier" in request.body, "Invalid value at 'service_tier'.")
     refuse_if(
         "cachedContent" in request.body
         and request.body.keys() & {"tools", "toolConfig", "systemInstruction"},
         "CachedContent can not be used with GenerateContent request setting system_instruction, tools or "
         "tool_config.",
+    )
+
+
+def check_audio(request):
+    model, config = request.model, request.body.get("generationConfig", {})
+    parts = [part for each in request.body.get("contents", []) for part in each.get("parts", [])]
+    if "-tts" in model or "-transcribe" in model:
+        refuse_if("systemInstruction" in request.body, "Developer instruction is not enabled for this model.")
+        refuse_if(request.tools, f"Tools are not enabled for {model}.")
+    refuse_if("-tts" in model and config.get("responseModalities") != ["AUDIO"], f"{model} answers in AUDIO.")
+    refuse_if(
+        not models.reads_every_word(model) and any("speechMetadata" in part for part in parts),
+        f"speech_metadata is not supported for {model}.",
+    )
+    if several := config.get("speechConfig", {}).get("multiSpeakerVoiceConfig"):
+        speakers = [each["speaker"] for each in several["speakerVoiceConfigs"]]
+        refuse_if(not 2 <= len(speakers) <= 10, "Between two and ten speakers must be given.")
+        refuse_if(
+            models.reads_every_word(model)
+            and any(part.get("speechMetadata", {}).get("speaker") not in speakers for part in parts),
+            "Each text part of a multi-speaker request must name one of the speakers in speech_metadata.",
+        )
+    hearing = config.get("audioTranscriptionConfig", {})
+    refuse_if(
+        hearing.get("mode") == "SMART" and (hearing.get("diarization") or hearing.get("wordTimestamp")),
+        "Timestamps and diarization are incompatible with mode SMART.",
     )
 
 

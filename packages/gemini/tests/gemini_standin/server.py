@@ -53,9 +53,10 @@ class Handler(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(self.command, unquote(url.path), dict(parse_qsl(url.query)), headers, self.read())
+        request.raw_path = url.path
         self.send(self.server.respond(request))
 
-    do_GET = do_POST = do_DELETE = exchange
+    do_GET = do_POST = do_PATCH = do_DELETE = exchange
 
     def read(self):
         if self.headers.get("Transfer-Encoding") != "chunked":

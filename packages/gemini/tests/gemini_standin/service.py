@@ -6,6 +6,7 @@ import threading
 from collections import deque
 
 from . import fields, models, vectors
+from .caches import Caches
 from .history import check_history
 from .ledger import Ledger
 from .replies import Turn
@@ -14,7 +15,7 @@ from .server import Server
 from .storage import Indexing, Storage, page
 from .wire import Raw, Refusal, detail, objects_in, refuse_if
 
-VERSION = r"/(upload/)?v1(?:alpha|beta|beta1)?/(?:projects/[^/]+/locations/[^/]+/)?(?:publishers/google/)?"
+VERSION = r"/(upload/)?v1(?:alpha|beta|beta1)?/(?:projects/[^/]+/locations/[^/]+/)?(?:publishers/[^/]+/)?"
 
 
 class StandIn:
@@ -35,16 +36,18 @@ class StandIn:
         self.indexing = Indexing()  # or a function of the new document or file
         self.storage = Storage(self)
         self._ledger = Ledger()
+        self.caches = Caches(self._ledger)
         self._intercepts = []
         self._crashes = []
         self._lock = threading.RLock()
         self._routes = [
-            ("POST", r"models/[^/:]+:(?:generateContent|streamGenerateContent)", self._admit),
-            ("POST", r"models/[^/:]+:countTokens", self._count_tokens),
+            ("POST", r"(?:models|endpoints)/[^/:]+:(?:generateContent|streamGenerateContent)", self._admit),
+            ("POST", r"(?:models|endpoints)/[^/:]+:countTokens", self._count_tokens),
             ("POST", r"models/[^/:]+:batchEmbedContents", self._embed_batch),
             ("GET", r"models", self._list_models),
             ("GET", r"models/([^/:]+)", lambda request, name: models.describe(name)),
             *self.storage.routes,
+            *self.caches.routes,
         ]
 
     def __enter__(self):
@@ -103,6 +106,7 @@ class StandIn:
             f"models/{request.model} is not found for API version v1beta.",
             404,
         )
+        refuse_if("%2f" in request.raw_path.lower(), f"{request.raw_path} was not found.", 404)
         resource = re.sub(f"^{VERSION}", r"\1", request.path)
         for method, pattern, handler in self._routes:
             if method == request.method and (match := re.fullmatch(pattern, resource)):
@@ -127,6 +131,7 @@ class StandIn:
         """Check a request and take its reply, to be played outside the lock since it may block."""
         fields.parse(request, fields.GENERATE, self._ledger.issued)
         check_settings(request)
+        self.caches.apply(request)
         check_history(request, self._ledger)
         self._ledger.check_continuation(request)
         for each in objects_in(request.body["contents"]):

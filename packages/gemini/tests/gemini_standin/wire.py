@@ -1,6 +1,7 @@
 """Requests, responses and errors as they cross the socket."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,14 +26,22 @@ class Request:
     data: bytes = field(repr=False)
     body: Any = None  # the JSON in `data`, in camelCase and standard base64
     refusal: str | None = None
+    raw_path: str = ""
+    cache: dict = field(default_factory=dict)  # what the cache that it names was made of
 
     @property
     def model(self):
-        return self.path.partition("/models/")[2].partition(":")[0]
+        return "".join(re.findall(r"/(?:models|endpoints)/([^:]*)", self.path))
 
     @property
     def vertex(self):
-        return "/publishers/" in self.path
+        return self.path.startswith(("/v1beta1/", "/v1/projects/")) or "/publishers/" in self.path
+
+    @property
+    def tier(self):
+        """The service tier. Vertex takes it from a header."""
+        in_header = self.headers.get("x-vertex-ai-llm-shared-request-type")
+        return (in_header if self.vertex else self.body.get("serviceTier")) or "standard"
 
     @property
     def stream(self):
@@ -45,12 +54,18 @@ class Request:
 
     @property
     def functions(self):
-        return [each for tool in self.body.get("tools", []) for each in tool.get("functionDeclarations", [])]
+        return [
+            each
+            for tool in (self.cache | self.body).get("tools", [])
+            for each in tool.get("functionDeclarations", [])
+        ]
 
     @property
     def combining(self):
         """Whether the combination flag is in force. Vertex ignores it."""
-        return not self.vertex and self.body.get("toolConfig", {}).get("includeServerSideToolInvocations")
+        return not self.vertex and (self.cache | self.body).get("toolConfig", {}).get(
+            "includeServerSideToolInvocations"
+        )
 
 
 @dataclass

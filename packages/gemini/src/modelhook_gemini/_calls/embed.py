@@ -8,7 +8,7 @@ import modelhook
 from modelhook import ConfigError, ContextLengthError, EmbedRequest, NotFoundError
 
 from .._builtins import given
-from .._client.endpoint import post
+from .._client.endpoint import model_path, post
 from .._client.sdk import for_each, sdk_client
 from .._config import Config, config_of
 from .._options import AnyCase
@@ -44,7 +44,11 @@ class EmbedConfig(modelhook.EmbedConfig):
 
 
 async def embed(request: EmbedRequest[EmbedConfig]) -> Sequence[Sequence[float]]:
-    config, options, name = config_of(request.registry), request.config, request.model.name
+    config, options, name = (
+        config_of(request.registry, request.model.name),
+        request.config,
+        request.model.name,
+    )
     task, texts = options.task_type, request.texts
     if options.title and task != "retrieval_document":
         raise ConfigError('A title goes with task_type="retrieval_document".')
@@ -56,15 +60,15 @@ async def embed(request: EmbedRequest[EmbedConfig]) -> Sequence[Sequence[float]]
     elif task:
         texts = [f"task: {_TASKS.get(task, task)} | query: {text}" for text in texts]
     contents: list[Any] = [{"parts": [{"text": text}]} for text in texts]
+    model = model_path(config, name)
     if config.vertex:  # its endpoint depends on the model, which the SDK keeps track of
-        async with sdk_client(request.registry) as client:
+        async with sdk_client(request.registry, name) as client:
             settings["autoTruncate"] = options.truncate
-            reply = await client.models.embed_content(model=name, contents=contents, config=settings)
+            reply = await client.models.embed_content(model=model, contents=contents, config=settings)
         return [each.values or () for each in reply.embeddings or ()]
     if not options.truncate:
         await _refuse_long_texts(config, name, texts)
     # Not through the SDK, which spends several times as long on each number.
-    model = f"models/{name.removeprefix('models/')}"
     body = {"requests": [{"model": model, "content": content, **settings} for content in contents]}
     async with post(config, name, "batchEmbedContents", body) as response:
         return [each["values"] for each in (await response.json())["embeddings"]]

@@ -1,21 +1,18 @@
 """One model turn over HTTP."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator
 
 from modelhook import (
     Adjustment,
     AuthError,
     Event,
-    Finish,
     IncompleteReplyError,
     ModelhookError,
     NotFoundError,
     Request,
 )
 
-from .._client.endpoint import post
+from .._client.endpoint import cache_path, in_project, post, sign_in
 from .._config import config_of
 from .._options import GenerationConfig
 from .._storage import files
@@ -28,7 +25,7 @@ _UPLOADED = Adjustment("uploaded_media", "Put media too large to inline in the F
 
 
 async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
-    config = config_of(request.registry)
+    config = config_of(request.registry, request.model.name)
     notes = []
     for tool in built_ins(request):
         request, changes = tool.prepare(request)
@@ -37,6 +34,9 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
     if large := too_large_to_inline(request.messages, config):
         uploads = await files.upload_once(large, request.registry)
     body, changes = build_body(request, config, uploads)
+    if cache := request.config.cached_content:
+        _, project = await sign_in(config)
+        body["cachedContent"] = in_project(config, project, cache_path(cache))
     if uploads:
         notes.append(_UPLOADED)
     for note in notes + changes:
@@ -48,7 +48,9 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
     for _ in range(MAX_CONTINUATIONS):
         decoder = Decoder(request, config.issuer, activity, written)
         try:
-            async with post(config, request.model.name, method, body) as response:
+            async with post(
+                config, request.model.name, method, body, request.config.service_tier
+            ) as response:
                 whole = not request.stream and "event-stream" not in response.headers.get("content-type", "")
                 if whole:
                     for event in decoder.feed(await response.json()):
@@ -69,7 +71,7 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
             raise
         yield decoder.usage
         if decoder.reason != "CONTINUATION":
-            yield Finish("length" if decoder.reason == "MAX_TOKENS" else "stop", decoder.reason)
+            yield decoder.ending()
             return
         body = {**body, "continuationToken": decoder.continuation_token}
         written += "".join(decoder.texts)

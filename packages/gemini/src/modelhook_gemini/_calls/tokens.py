@@ -3,15 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-import modelhook
-from modelhook import ConfigError, InputError, Message, Model, Registry, Request, ServerTool, Tool
+from modelhook import Message, Model, Registry
 
-from .._client.endpoint import post
+from .._client.endpoint import model_path, post
 from .._client.sdk import attempt, blocking
-from .._config import PREFIX, config_of
-from .._options import GenerationConfig
-from .._storage.files import upload_once
-from .._wire.body import build_body, too_large_to_inline
+from .._config import config_of
+from .prompt import gemini_model, prompt_body
 
 
 async def acount_tokens(
@@ -24,33 +21,16 @@ async def acount_tokens(
     registry: Registry | None = None,
 ) -> int:
     """The input tokens that `modelhook.generate` would spend on these arguments. Nothing is generated."""
-    if isinstance(model, str):
-        model = modelhook.lookup_model(PREFIX, model.removeprefix(f"{PREFIX}/"), registry=registry)
-    if not isinstance(model, Model) or model.provider != PREFIX:
-        raise ConfigError("count_tokens takes a Gemini model or its name.")
-    registry = registry or model.registry
-    history = [*([Message.system(system)] if system else []), *messages]
-    history += [] if prompt is None else [Message.user(prompt)]
-    if not history or not all(isinstance(each, Message) and each.parts for each in history):
-        raise InputError("count_tokens takes a prompt, or messages= with Message objects that are not empty.")
-    found = [
-        registry.lookup_tool(each, model) if isinstance(each, str) else modelhook.as_tool(each)
-        for each in tools
-    ]
-    functions = [each for each in found if isinstance(each, Tool)]
-    built_in = [each for each in found if isinstance(each, ServerTool)]
-    if len(functions) + len(built_in) < len(found):
-        raise ConfigError("count_tokens takes no toolset. Pass the tools from its list_tools().")
-    config, name = config_of(registry), model.name
-    uploads = await upload_once(too_large_to_inline(history, config), registry)
-    body, _ = build_body(
-        Request(model, history, GenerationConfig(), registry, functions, built_in), config, uploads
-    )
+    model = gemini_model(model, registry)
+    registry, name = registry or model.registry, model.name
+    config = config_of(registry, name)
+    body = await prompt_body(model, prompt, system, messages, tools, registry)
+    body.pop("generationConfig", None)
     # Not through the SDK, which refuses tools, a system message and parts that it does not know.
     if config.vertex:
         body.pop("toolConfig", None)
     elif body.keys() != {"contents"}:
-        body = {"generateContentRequest": {"model": f"models/{name.removeprefix('models/')}", **body}}
+        body = {"generateContentRequest": {"model": model_path(config, name), **body}}
 
     async def count() -> int:
         async with post(config, name, "countTokens", body) as response:

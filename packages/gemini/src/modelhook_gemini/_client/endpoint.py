@@ -4,22 +4,35 @@ import asyncio
 import re
 import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import cache
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from modelhook import AuthError, ConfigError, NetworkError, ProviderError, http
 
+from .._cache import Cache
 from .._config import Config
 from .._wire.errors import explained, missing_key
 
 _signing_in = threading.Lock()
+_ID = r"\w[\w.:@-]*"
+_PLACE = rf"(?:projects/{_ID}/locations/{_ID}/)?"
+_MODEL = re.compile(rf"{_PLACE}(?:(?:publishers/{_ID}/)?models|endpoints|tunedModels)/{_ID}", re.ASCII)
+_CACHE = re.compile(rf"{_PLACE}cachedContents/{_ID}", re.ASCII)
+
+
+def post(
+    config: Config, model: str, action: str, body: dict[str, Any], tier: str | None = None
+) -> AbstractAsyncContextManager[http.Response]:
+    """Calls one of a model's methods, such as "countTokens"."""
+    return send(config, "POST", f"{model_path(config, model)}:{action}", body, tier)
 
 
 @asynccontextmanager
-async def post(config: Config, model: str, method: str, body: dict[str, Any]) -> AsyncIterator[Any]:
-    """Calls a method of a model, and gives the `modelhook.http.Response`."""
+async def send(
+    config: Config, method: str, path: str, body: dict[str, Any] | None = None, tier: str | None = None
+) -> AsyncIterator[http.Response]:
     credentials, project = await sign_in(config)
     headers = dict(config.headers or ())
     if credentials is None:
@@ -27,10 +40,12 @@ async def post(config: Config, model: str, method: str, body: dict[str, Any]) ->
     else:
         secret = credentials.token
         credentials.apply(headers)
-    url = f"{base_url(config)}/{config.api_version}/{_model_path(config, project, model)}:{method}"
+    if config.vertex and tier in ("flex", "priority"):  # the Developer API takes it in the body
+        headers["x-vertex-ai-llm-shared-request-type"] = tier
+    url = f"{base_url(config)}/{config.api_version}/{in_project(config, project, path)}"
     try:
         async with http.request(
-            url, body, headers=headers, secret=secret, client=config.http_client
+            url, body, method=method, headers=headers, secret=secret, client=config.http_client
         ) as reply:
             yield reply
     except ProviderError as error:
@@ -101,11 +116,31 @@ def is_loopback(url: str) -> bool:
     return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
-def _model_path(config: Config, project: str | None, model: str) -> str:
-    tuned = re.fullmatch(r"(tunedModels|endpoints)/[\w-]+", model, re.ASCII)
-    path = model if tuned else f"models/{quote(model.removeprefix('models/'), safe='@')}"
-    if config.vertex and not tuned:
-        path = f"publishers/google/{path}"
-    if project:
-        path = f"projects/{quote(project, safe=':')}/locations/{config.location or 'global'}/{path}"
+def model_path(config: Config, model: str) -> str:
+    """The resource that a model's name stands for, as in "publishers/google/models/gemini-3.8-flash"."""
+    path = model.removeprefix("models/")
+    if "/" not in path:
+        return f"{'publishers/google/' if config.vertex else ''}models/{quote(path, safe='@')}"
+    if config.vertex and not _MODEL.fullmatch(path):  # publisher/model
+        path = f"publishers/{path.replace('/', '/models/', 1)}"
+    if not _MODEL.fullmatch(path):
+        raise ConfigError(
+            f"{model!r} is not the name of a Gemini model. Those look like gemini-3.8-flash or tunedModels/ID, "
+            "and on Vertex AI like publishers/google/models/NAME or projects/P/locations/L/endpoints/ID."
+        )
     return path
+
+
+def cache_path(cache: Cache | str) -> str:
+    """The name of a cache, given itself, its name or the last part of that."""
+    name = cache.name if isinstance(cache, Cache) else str(cache)
+    if not _CACHE.fullmatch(path := name if "/" in name else f"cachedContents/{name}"):
+        raise ConfigError(f"{name!r} is not the name of a cache, which looks like cachedContents/abc123.")
+    return path
+
+
+def in_project(config: Config, project: str | None, path: str) -> str:
+    """The full name of a resource."""
+    if not project or path.startswith("projects/"):
+        return path
+    return f"projects/{quote(project, safe=':')}/locations/{config.location or 'global'}/{path}"

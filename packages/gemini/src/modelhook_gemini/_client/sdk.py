@@ -39,12 +39,14 @@ _AT_ONCE = 4
 
 
 @asynccontextmanager
-async def sdk_client(registry: Registry | None, **http_options: Any) -> AsyncIterator[AsyncClient]:
+async def sdk_client(
+    registry: Registry | None, model: str = "", **http_options: Any
+) -> AsyncIterator[AsyncClient]:
     """The async side of a client. SDK errors raised in the block come out as ours, without the key.
 
     `http_options` are fields of the SDK's `HttpOptions`, such as `api_version`.
     """
-    config = config_of(registry)
+    config = config_of(registry, model)
     credentials, project = await sign_in(config)
     url = base_url(config)
     import httpx2

@@ -93,7 +93,7 @@ class ComputerUse(GeminiTool):
 
     def _check_model(self, model: str, functions: set[str]) -> None:
         active = BROWSER_ACTIONS if self._is_browser else DESKTOP_ACTIONS
-        if model.removeprefix("models/").startswith(_OLD_MODELS):
+        if model.rpartition("/")[2].startswith(_OLD_MODELS):
             if not self._is_browser:
                 raise UnsupportedError(
                     f"{model} operates only browsers. Use Gemini 3.5 or later for a desktop."

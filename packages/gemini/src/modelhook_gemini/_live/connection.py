@@ -36,7 +36,7 @@ from modelhook import (
     http,
 )
 
-from .._client.endpoint import base_url, is_loopback
+from .._client.endpoint import base_url, is_loopback, model_path
 from .._client.sdk import sdk_client
 from .._config import Config, config_of
 from .._options import GenerationConfig
@@ -77,7 +77,7 @@ class Connection:
             raise InputError(f"Cannot send this to Gemini: {error}") from None
 
     async def events(self) -> AsyncGenerator[Event | LiveSignal | ReplyError, None]:
-        reader, notes = Reader(self._config.issuer), self._writer.notes
+        reader, notes = Reader(self._config.issuer, bills_per_prompt=self._setup.legacy), self._writer.notes
         while True:
             while notes:
                 yield notes.pop(0)
@@ -123,7 +123,7 @@ class Connection:
 
 @asynccontextmanager
 async def connected(request: Request[GenerationConfig], handle: str | None) -> AsyncIterator[Connection]:
-    config = config_of(request.registry)
+    config = config_of(request.registry, request.model.name)
     setup = Setup(request, config, handle)
     settings = _sdk_config(setup.fields)
     sockets: list[ClientConnection] = []
@@ -150,9 +150,11 @@ async def connected(request: Request[GenerationConfig], handle: str | None) -> A
         "proxy": None if is_loopback(base_url(config)) else True,
     }
     async with AsyncExitStack() as stack:
-        client = await stack.enter_async_context(sdk_client(request.registry, async_client_args=options))
+        client = await stack.enter_async_context(
+            sdk_client(request.registry, request.model.name, async_client_args=options)
+        )
         try:
-            opening = client.live.connect(model=request.model.name, config=settings)
+            opening = client.live.connect(model=model_path(config, request.model.name), config=settings)
             session = await stack.enter_async_context(opening)
         except errors.APIError:
             raise _close_error(sockets[0].close_code or 1006, sockets[0].close_reason or "", config) from None

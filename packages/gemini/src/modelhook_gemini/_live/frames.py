@@ -23,8 +23,8 @@ from modelhook import (
 
 from .._wire.activity import Activity
 from .._wire.citations import citations, merged_grounding
-from .._wire.decode import usage_of
 from .._wire.encode import Encoder, Wire, bytes_of
+from .._wire.usage import billed_searches, usage_of
 from .setup import Setup
 
 _AUDIO_BYTES_A_FRAME = 128 * 1024
@@ -94,7 +94,8 @@ class Writer:
 
 
 class Reader:
-    def __init__(self, issuer: str) -> None:
+    def __init__(self, issuer: str, *, bills_per_prompt: bool) -> None:
+        self._per_prompt = bills_per_prompt
         self._issuer = issuer
         self._texts: list[str] = []
         self._grounding: list[Wire] = []
@@ -111,7 +112,7 @@ class Reader:
         if content.get("interrupted"):
             yield LiveSignal("interrupted")
         if usage := frame.get("usageMetadata"):
-            yield usage_of({"candidatesTokenCount": usage.get("responseTokenCount"), **usage})
+            yield usage_of(usage)
         if content.get("turnComplete") or (self._in_progress and content.get("interactionStatus") == "IDLE"):
             yield from self._ending(content)
         update = frame.get("sessionResumptionUpdate") or {}
@@ -145,6 +146,8 @@ class Reader:
             grounding = merged_grounding(self._grounding)
             yield from Activity(self._issuer, f"search_{next(_numbers)}").from_metadata(grounding, [])
             yield from citations(grounding, ["".join(self._texts)])
+            if searches := billed_searches(grounding, (), per_prompt=self._per_prompt):
+                yield usage_of({}, searches)
         self._texts, self._grounding = [], []
 
     def _ending(self, content: Wire) -> Iterator[Event | LiveSignal | ReplyError]:

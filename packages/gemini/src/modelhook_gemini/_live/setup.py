@@ -21,13 +21,14 @@ from modelhook import (
 from .._builtins import given
 from .._config import PREFIX, Config
 from .._options import GenerationConfig
+from .._traits import traits_of
 from .._wire.body import build_body, built_ins, with_extra
 from .._wire.encode import Encoder, Wire
 from .openapi import openapi
 
 Scheduling = Literal["blocking", "when_idle", "interrupt", "silent"]
 
-_NOT_IN_LIVE = ("stop_sequences", "aspect_ratio", "image_size", "cached_content")
+_NOT_IN_LIVE = ("stop_sequences", "aspect_ratio", "image_size", "cached_content", "service_tier")
 _TOOL_OPTIONS = {"behavior": ("blocking", "non_blocking"), "scheduling": ("when_idle", "interrupt", "silent")}
 _NO_CLIENT = Adjustment("ignored_option", "Did not use http_client, which cannot open a WebSocket.")
 _AS_TEXT = Adjustment("history_as_text", "Gave earlier tool calls as text, and left out other steps.")
@@ -51,7 +52,7 @@ _HABITS = {
     r"3\.1-flash-live": _Habits(("blocking",), modalities=_SPEAKS),
     r"native-audio": _Habits(_BLOCKS, modalities=_SPEAKS),
     r"-2\.[05]-": _Habits(_BLOCKS),
-    r"robotics": _Habits(modalities=("text",)),
+    r"robotics|-transcribe": _Habits(modalities=("text",)),
 }
 
 
@@ -64,6 +65,7 @@ class Setup:
         if "-4-live" in self._model and options.thinking_level not in (None, "minimal"):
             habits = _Habits(("non_blocking",), False, modalities=_SPEAKS)
         self._habits = habits
+        self.legacy = traits_of(request.model.name).legacy
         self._check(request)
         self.scheduling: dict[str, Scheduling] = {}
         """By tool, where it was asked for."""
@@ -83,7 +85,8 @@ class Setup:
         if request.tools:
             declarations = [self._declaration(tool) for tool in request.tools]
             fields["tools"] = [*fields.get("tools", ()), {"functionDeclarations": declarations}]
-        fields |= {"inputAudioTranscription": {}, "sessionResumption": given(handle=handle)}
+        hearing = fields["generationConfig"].pop("audioTranscriptionConfig", {})
+        fields |= {"inputAudioTranscription": hearing, "sessionResumption": given(handle=handle)}
         if "audio" in modalities:
             fields["outputAudioTranscription"] = {}
         self.fields = with_extra(fields, options.extra_body)

@@ -1,7 +1,5 @@
 """A request as the body of generateContent. No I/O."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -19,11 +17,14 @@ from modelhook import (
 )
 
 from .._builtins import GeminiTool, given
+from .._cache import HELD, Cache, checksum
 from .._config import Config
 from .._options import GenerationConfig
 from .._traits import Traits, traits_of
 from .encode import Encoder, Wire
 from .schema import translate
+from .speech import directed, speech_config, turns
+from .transcripts import transcription_config
 
 MAX_FUNCTIONS = 512
 _MAX_INLINE_PDF_BYTES = 50_000_000
@@ -47,7 +48,9 @@ def build_body(
     notes = list(encoder.notes)
     if request.tools or request.server_tools:
         body |= _tools(request, bool(config.vertex))
-    if generation := _generation_config(request, traits, notes):
+    if traits.speaks:
+        _fit_script(body["contents"], request.config, traits, notes)
+    if generation := _generation_config(request, traits, bool(config.vertex), notes):
         body["generationConfig"] = generation
     if safety := options.get("safety_settings"):
         body["safetySettings"] = [
@@ -55,10 +58,36 @@ def build_body(
             for category, threshold in safety.items()
         ]
     if cache := options.get("cached_content"):
-        if body.keys() & {"tools", "systemInstruction"}:
-            raise UnsupportedError("With cached_content, the tools and system message belong in the cache.")
-        body["cachedContent"] = cache
+        _leave_to_cache(body, cache)
+    if (tier := options.get("service_tier")) and not config.vertex:  # Vertex AI takes it in a header
+        body["serviceTier"] = tier
     return with_extra(body, options.get("extra_body")), notes
+
+
+def _fit_script(
+    contents: list[Wire], options: GenerationConfig, traits: Traits, notes: list[Adjustment]
+) -> None:
+    for content in contents:
+        script = "\n".join(part["text"] for part in content["parts"] if "text" in part)
+        spoken = turns(script, options, notes) if traits.reads_every_word else directed(script, options)
+        content["parts"] = [*spoken, *(part for part in content["parts"] if "text" not in part)]
+
+
+def _leave_to_cache(body: Wire, cache: Cache | str) -> None:
+    """Takes out the system message and tools, which have to be the ones that the cache holds."""
+    for key, what in HELD.items():
+        if key not in body:
+            continue
+        if isinstance(cache, str):
+            raise UnsupportedError(
+                "With cached_content, the tools and system message belong in the cache. To run its "
+                "functions, give the Cache from Caches().get(name) in place of the name."
+            )
+        if checksum(body.pop(key)) not in cache.checksums:
+            raise UnsupportedError(
+                f"This call differs from its cache in the {what}. Those belong in the cache, so make one "
+                "that has them."
+            )
 
 
 def too_large_to_inline(messages: Sequence[Message], config: Config) -> list[Media]:
@@ -152,7 +181,9 @@ def _declarations(tools: Iterable[Tool]) -> Iterator[Wire]:
         yield {"name": tool.name, "description": tool.description, "parametersJsonSchema": translate(schema)}
 
 
-def _generation_config(request: Request[GenerationConfig], traits: Traits, notes: list[Adjustment]) -> Wire:
+def _generation_config(
+    request: Request[GenerationConfig], traits: Traits, vertex: bool, notes: list[Adjustment]
+) -> Wire:
     config: Wire = {"responseModalities": ["AUDIO"]} if traits.speaks else {}
     if request.output_schema is not None:
         config["responseMimeType"] = "application/json"
@@ -163,21 +194,25 @@ def _generation_config(request: Request[GenerationConfig], traits: Traits, notes
     for option, key in _SAMPLING.items():
         if (value := getattr(options, option)) is None:
             continue
-        if traits.ignores_sampling:
+        if traits.ignores(option, vertex=vertex):
             notes.append(
                 Adjustment("ignored_option", f"Left out {option}, which {request.model.id} ignores.")
             )
         else:
             config[key] = value
     _check_thinking(options, traits, request.model.id)
+    if options.speech_style and not traits.speaks:
+        raise UnsupportedError(f"{request.model.id} has no speech_style. That is for the -tts models.")
+    language = options.language_code if traits.transcribes else None
     return config | given(
+        audioTranscriptionConfig=transcription_config(options, language),
         maxOutputTokens=options.max_output_tokens,
         stopSequences=options.stop_sequences,
         seed=options.seed,
         thinkingConfig=thinking_config(options),
         responseModalities=[each.upper() for each in options.response_modalities or ()] or None,
         imageConfig=given(aspectRatio=options.aspect_ratio, imageSize=options.image_size) or None,
-        speechConfig=speech_config(options),
+        speechConfig=None if language else speech_config(options),
         mediaResolution=options.media_resolution and f"MEDIA_RESOLUTION_{options.media_resolution.upper()}",
     )
 
@@ -195,16 +230,3 @@ def thinking_config(options: GenerationConfig) -> Wire | None:
     level = options.thinking_level and options.thinking_level.upper()
     budget, include = options.thinking_budget, options.include_thoughts
     return given(thinkingLevel=level, thinkingBudget=budget, includeThoughts=include) or None
-
-
-def speech_config(options: GenerationConfig) -> Wire | None:
-    def voice(name: str) -> Wire:
-        return {"voiceConfig": {"prebuiltVoiceConfig": {"voiceName": name}}}
-
-    config = given(languageCode=options.language_code)
-    if isinstance(options.voice, dict):
-        speakers = [{"speaker": speaker, **voice(name)} for speaker, name in options.voice.items()]
-        config["multiSpeakerVoiceConfig"] = {"speakerVoiceConfigs": speakers}
-    elif options.voice:
-        config |= voice(options.voice)
-    return config or None

@@ -5,6 +5,7 @@ from typing import Any
 from modelhook import (
     BlockedError,
     Event,
+    Finish,
     IncompleteReplyError,
     MalformedReplyError,
     Media,
@@ -19,12 +20,15 @@ from modelhook import (
     http,
 )
 
+from .._traits import traits_of
 from .activity import Activity, pages
 from .body import is_action, offers_actions
 from .citations import citations, merged_grounding
 from .encode import FLAG, Wire, asks_approval, bytes_of
 from .errors import bad_ending, check_prompt
 from .pieces import joined_calls
+from .transcripts import Transcriber
+from .usage import billed_searches, usage_of
 
 _COUNTS = frozenset({"promptTokenCount", "candidatesTokenCount", "totalTokenCount"})
 _IN_PIECES = frozenset({"willContinue", "partialArgs"})
@@ -40,6 +44,10 @@ class Decoder:
         self.texts: list[str] = []
         """The answer text of each wire part."""
         self.continuation_token: str | None = None
+        self._first: Wire | None = None
+        self._steps: list[Wire] = []
+        self._searches: dict[str, int] = {}
+        self._transcriber = Transcriber(issuer)
         self._issuer = issuer
         self._activity = activity
         self._request = request
@@ -53,6 +61,8 @@ class Decoder:
     def feed(self, chunk: Any) -> list[Event]:
         if isinstance(chunk, list):
             return [event for each in chunk for event in self.feed(each)]
+        if self._first is None:
+            self._first = chunk
         if (usage := chunk.get("usageMetadata")) and not usage.keys().isdisjoint(_COUNTS):
             self._usage = usage
         if "error" in chunk:
@@ -129,6 +139,11 @@ class Decoder:
         return ToolCall(name, arguments, rest.get("id", ""), confirm=flagged, provider_data=stamp)
 
     def _part(self, wire: Wire) -> Part | None:
+        if "audioTranscription" in wire:
+            return self._transcriber.text(wire)
+        if step := wire.get("toolCall"):
+            self._steps.append(step)
+            self._count_searches({})
         rest = dict(wire)
         if "text" in wire:
             text, thought = rest.pop("text") or "", rest.pop("thought", False)
@@ -162,7 +177,21 @@ class Decoder:
     @property
     def usage(self) -> Usage:
         """The last counts, since each chunk repeats them."""
-        return usage_of(self._usage)
+        return usage_of(self._usage, self._searches)
+
+    def _count_searches(self, grounding: Wire) -> None:
+        per_prompt = traits_of(self._request.model.name).legacy
+        self._searches = billed_searches(grounding, self._steps, per_prompt=per_prompt)
+
+    def ending(self) -> Finish:
+        first = self._first or {}
+        return Finish(
+            "length" if self.reason == "MAX_TOKENS" else "stop",
+            self.reason,
+            allow_empty=self.reason == "STOP" and traits_of(self._request.model.name).transcribes,
+            response_id=first.get("responseId"),
+            response_model=first.get("modelVersion"),
+        )
 
     def finish(self, *, whole: bool) -> list[Event]:
         """What waited for the end of the response. `check` says whether that was a good end."""
@@ -173,6 +202,7 @@ class Decoder:
             return events
         found = self._with_metadata
         grounding = merged_grounding(each.get("groundingMetadata") or {} for each in found)
+        self._count_searches(grounding)
         urls = merged_grounding(each.get("urlContextMetadata") or {} for each in found)
         recited = merged_grounding(each.get("citationMetadata") or {} for each in found)
         fetched = pages(urls.get("urlMetadata", ()))
@@ -198,17 +228,6 @@ class Decoder:
             )
         if self.reason not in ("STOP", "MAX_TOKENS", "CONTINUATION"):
             raise bad_ending(self._ending)
-
-
-def usage_of(metadata: Wire) -> Usage:
-    count = {name: n for name, n in metadata.items() if type(n) is int}.get
-    thinking = count("thoughtsTokenCount", 0)
-    return Usage(
-        count("promptTokenCount", 0) + count("toolUsePromptTokenCount", 0),
-        count("candidatesTokenCount", 0) + thinking,
-        thinking,
-        count("cachedContentTokenCount", 0),
-    )
 
 
 def _answers(response: Wire, call: Wire) -> bool:

@@ -19,6 +19,7 @@ _SET_A_KEY = (
     "set), or call modelhook_gemini.init(Config(api_key=...))."
 )
 _TOO_LONG = re.compile(r"input token count.*exceeds|exceeds the maximum number of tokens", re.IGNORECASE)
+_NO_CACHE = re.compile(r"cached? ?content.*(not found|expired)|not found: cached content", re.IGNORECASE)
 _BLOCKED = re.compile(
     r"(IMAGE_)?(SAFETY|RECITATION|PROHIBITED_CONTENT)|LANGUAGE|BLOCKLIST|SPII|ESCALATION|"
     r"PUP_LIMITED_DISABLED|MODEL_ARMOR"
@@ -49,6 +50,8 @@ def explained(error: ProviderError, *, vertex: bool = False) -> ProviderError:
         kind, fix = AuthError, "Run `gcloud auth application-default login`, or give Config credentials."
     elif error.status == 400 and _TOO_LONG.search(message):
         kind, fix = ContextLengthError, "Send less history or media."
+    elif error.status in (400, 403, 404) and _NO_CACHE.search(message):
+        kind, fix = NotFoundError, "The cache may have expired. Make it again."
     elif error.status == 404 and "models/" in message:
         kind, fix = NotFoundError, "`modelhook models gemini` lists the names that are served."
     else:
