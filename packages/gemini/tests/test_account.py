@@ -1,5 +1,6 @@
 """Vertex AI's names, service tiers, caches and what is billed."""
 
+import json
 import pickle
 from datetime import UTC, datetime, timedelta
 
@@ -213,3 +214,44 @@ def test_the_ending_names_the_response_and_its_model(gemini, call):
     gemini.queue("Hi")
     call(MODEL, "Hi", middleware=[watch])
     assert [(len(each.response_id), each.response_model) for each in endings] == [(8, "gemini-3.8-flash")]
+
+
+def test_embeddings_take_media_where_the_model_does_and_report_usage(gemini):
+    inputs = ["a cat", modelhook.Media("image/png", b"\x89PNG")]
+    vectors = modelhook.embed("gemini/gemini-embedding-2", inputs, config={"task_type": "retrieval_query"})
+    assert (len(vectors), vectors.usage.input_tokens) == (2, 8)
+    assert [each["content"]["parts"] for each in gemini.requests[0].body["requests"]] == [
+        [{"text": "task: search result | query: a cat"}],
+        [{"inlineData": {"mimeType": "image/png", "data": "iVBORw=="}}],
+    ]
+    with pytest.raises(modelhook.UnsupportedError):
+        modelhook.embed("gemini/gemini-embedding-001", inputs)
+
+
+@pytest.mark.parametrize(
+    ("name", "reply"),
+    [
+        ("gemini-embedding-001", {"predictions": [{"embeddings": {"values": [1], "statistics": {"token_count": 4}}}]}),
+        ("gemini-embedding-2", {"embedding": {"values": [1]}, "usageMetadata": {"promptTokenCount": 4}}),
+    ],
+)
+def test_embeddings_on_vertex_report_usage(gemini, vertex, name, reply):
+    gemini.intercept(name, Raw(reply))
+    vectors = modelhook.embed(f"gemini/publishers/google/models/{name}", ["a"], registry=vertex)
+    assert (vectors, vectors.usage.input_tokens) == ([[1]], 4)
+    assert gemini.requests[0].path.startswith(f"/v1beta1/{HOME}/publishers/google/models/{name}:")
+
+
+@pytest.mark.parametrize(("name", "kind"), [("gemini-3.8-flash", "image"), ("gemini-3.8-flash-tts", "text")])
+def test_what_a_model_cannot_give_is_refused(gemini, name, kind):
+    with pytest.raises(modelhook.UnsupportedError, match=f"does not give {kind}"):
+        modelhook.generate(f"gemini/{name}", "Hi", config={"response_modalities": [kind]})
+
+
+def test_context_windows_agree_with_the_list_that_google_gave(data_folder):
+    recording = data_folder / "gemini-recordings/llm-gemini--test_gemini--test_cli_gemini_models.json"
+    listed = json.loads(recording.read_bytes())["exchanges"][0]["response"]["body"]["models"]
+    windows = [(modelhook_gemini.model(each["name"]).capabilities.context_window, each) for each in listed]
+    known = [(window, each["inputTokenLimit"]) for window, each in windows if window]
+    assert len(known) > 25
+    assert all(ours == theirs for ours, theirs in known)

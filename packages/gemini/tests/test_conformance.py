@@ -1,11 +1,13 @@
 """The conformance kit, on the stand-in."""
 
 import pytest
-from gemini_standin import Turn, call
+from gemini_standin import Turn, call, heard, speech
 
 import modelhook
 import modelhook_gemini
 from modelhook.testing import ModelConformance
+
+PNG = "iVBORw0KGgo="
 
 
 def obliging(request):
@@ -33,6 +35,31 @@ class TestGemini(ModelConformance):
         registry = modelhook.Registry()
         modelhook_gemini.init(modelhook_gemini.Config(key, base_url=url), registry=registry)
         return modelhook_gemini.model("gemini-4-hydrogen", registry=registry)
+
+
+class TestImages(ModelConformance):
+    @pytest.fixture
+    def model(self, gemini):
+        def drawing(request):
+            reply = obliging(request)
+            return [reply, {"inlineData": {"mimeType": "image/png", "data": PNG}}] if isinstance(reply, str) else reply
+
+        gemini.default = drawing
+        return "gemini/gemini-nano-banana-3"
+
+
+class TestSpeech(ModelConformance):
+    @pytest.fixture
+    def model(self, gemini):
+        gemini.default = speech(bytes(100))
+        return "gemini/gemini-3.8-flash-tts"
+
+
+class TestTranscription(ModelConformance):
+    @pytest.fixture
+    def model(self, gemini):
+        gemini.default = lambda request: heard(reply) if isinstance(reply := obliging(request), str) else reply
+        return "gemini/gemini-3.5-transcribe"
 
 
 class TestEmbeddings(ModelConformance):

@@ -247,6 +247,9 @@ def test_accepts_the_requests_that_google_accepted(server):
         for path in sorted(Path(data, "gemini-recordings").glob("*.json")):
             for exchange in json.loads(path.read_bytes()).get("exchanges", []):
                 request, response = exchange.get("request"), exchange["response"]
+                if request and request["path"].endswith("/cachedContents"):
+                    made = http.post(request["path"], json=request["body"]).json()["name"]
+                    server.caches.stored[response["body"]["name"]] = server.caches.stored[made]
                 if request and "generatecontent" in request["path"].lower() and response["status"] == 200:
                     server.default = Raw.recorded(response)
                     http.post(request["path"], json=request["body"])

@@ -184,9 +184,9 @@ def test_confirm_holds_a_call_until_it_is_approved(port, confirm):
         assert "held" not in use(server, "log_add", {"self": "ok"}, approve=lambda call: True).content
 
 
-@pytest.mark.parametrize("option", ["only", "confirm"])
+@pytest.mark.parametrize("option", ["only", "confirm", "repeatable", "timeout"])
 def test_a_misspelt_tool_name_is_refused(port, option):
-    with remote(port, **{option: ["ordr"]}) as server, pytest.raises(modelhook.ConfigError, match="'ordr'"):
+    with remote(port, **{option: {"ordr": 1}}) as server, pytest.raises(modelhook.ConfigError, match="'ordr'"):
         names(server)
 
 
@@ -291,7 +291,7 @@ def test_a_missing_command_is_named():
 
 def test_a_server_that_fails_to_start_is_quoted_without_its_key():
     fail = "import os, sys; sys.exit('\\x1b[2J bad key ' + os.environ['KEY'])"
-    with pytest.raises(modelhook.NetworkError, match=r"wrote: \[2J bad key \[hidden\]"):
+    with pytest.raises(modelhook.NetworkError, match=r"wrote: \[2J bad key \[key\]"):
         names(Server(sys.executable, "-c", fail, env={"KEY": KEY}))
 
 
@@ -320,6 +320,9 @@ def test_http_refusals_are_typed_and_show_no_key(port):
         lambda: Server("run", env={"KEY": None}),
         lambda: Server("run", only="order"),
         lambda: Server("run", start_timeout=0),
+        lambda: Server("run", timeout="5"),
+        lambda: Server("run", timeout={"order": 0}),
+        lambda: Server("run", repeatable="order"),
         lambda: Server(url="127.0.0.1/mcp"),
         lambda: Server(url="http://127.0.0.1/mcp", headers={"key": "a\nb"}),
         lambda: from_text(" "),

@@ -37,7 +37,7 @@ class GenerationConfig(modelhook.GenerationConfig):
     include_thoughts: StrictBool | None = None
     """Return summaries of the thinking."""
     safety_settings: dict[Annotated[_Category, _ShortName], Annotated[Threshold, AnyCase]] | None = None
-    response_modalities: list[Annotated[Literal["text", "image", "audio"], AnyCase]] | None = None
+    response_modalities: list[Annotated[Literal["text", "image", "audio"], AnyCase]] | None = None  # type: ignore[assignment]
     aspect_ratio: str | None = None
     """Of a generated image, such as "16:9"."""
     image_size: str | None = None

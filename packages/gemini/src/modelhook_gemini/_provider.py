@@ -6,7 +6,7 @@ from typing import Any
 import modelhook
 from modelhook import Capabilities, ConfigError, Embedder, Model, Registry, Request
 
-from ._calls.embed import EmbedConfig, embed
+from ._calls.embed import MAX_BATCH_BYTES, EmbedConfig, embed
 from ._calls.generate import generate
 from ._client.endpoint import base_url
 from ._client.sdk import attempt, sdk_client
@@ -34,7 +34,7 @@ def define_model(
     can = traits_of(name).capabilities.overridden_by(capabilities)
     embedder = None
     if can.embed:
-        embedder = Embedder(embed, EmbedConfig)
+        embedder = Embedder(embed, EmbedConfig, batch_bytes=MAX_BATCH_BYTES)
     return modelhook.define_model(
         PREFIX,
         name,

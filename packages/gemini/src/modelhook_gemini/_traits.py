@@ -21,6 +21,7 @@ _MODERN = Capabilities(
     live=True,
 )
 _LEGACY = r"^gemini-[12]\.|^gemma"
+_NEW_EMBEDDING = r"^gemini-embedding-[2-9]"
 _NO_TOOLS = Capabilities(tools=False, tool_choice=False, output_schema=False)
 # Each pattern that a name matches changes these capabilities, in order.
 _DEPARTURES = {
@@ -28,6 +29,7 @@ _DEPARTURES = {
     r"^gemma|-(flash|pro)\b|-image|nano-banana|-tts|-transcribe": Capabilities(live=False),
     r"-live|native-audio|-streaming": Capabilities(
         live=True,
+        gives=("text", "audio"),
         server_with_custom_tools=True,
         media=("image/*", "audio/*"),
         media_urls=False,
@@ -37,9 +39,20 @@ _DEPARTURES = {
     r"computer-use": Capabilities(tool_media=_MODERN.tool_media, server_with_custom_tools=True),
     r"-image|nano-banana|-tts|-transcribe|^gemma-[123]": _NO_TOOLS,
     r"-tts|-transcribe|^gemma-[123]": Capabilities(system_role=False, server_tools=False),
-    r"-tts": Capabilities(multiturn=False, media=False),
-    r"-transcribe(?!-live)": Capabilities(multiturn=False, media=("audio/*", "video/*")),
-    r"embedding": Capabilities(**asdict(Capabilities()) | {"embed": True}),
+    r"-tts": Capabilities(multiturn=False, media=False, gives=("audio",)),
+    r"-image|nano-banana": Capabilities(gives=("text", "image")),
+    r"-transcribe(?!-live)": Capabilities(multiturn=False, media=("audio/*", "video/*"), needs_media=True),
+    r"embedding": Capabilities(**asdict(Capabilities()) | {"embed": True, "gives": ()}),
+    _NEW_EMBEDDING: Capabilities(embed_media=("image/*", "audio/*", "video/*", "application/pdf")),
+}
+# The input limits in Google's list of models. The first that matches counts.
+_CONTEXT_WINDOWS = {
+    r"gemini-(2\.5|3\.1)-.*-tts.*": 8192,
+    r"gemini-2\.5-flash-image.*": 32_768,
+    r"gemini-3\.1-flash(-lite)?-image.*": 65_536,
+    r"gemini-3-pro-image.*|nano-banana-pro.*|gemini-2\.5-computer-use.*": 131_072,
+    r"gemma-4-.*": 262_144,
+    r"gemini-([23](\.\d)?-)?(flash|pro)(-lite)?(-preview|-latest|-customtools|-\d+)*": 1_048_576,
 }
 _THINKING_LEVELS = {
     r"gemini-[12]\..*|gemini-3\.8-live(?!-extended).*": "",
@@ -84,14 +97,18 @@ class Traits:
 @lru_cache(maxsize=256)
 def traits_of(model: str) -> Traits:
     name = model.rpartition("/")[2].partition("@")[0]
-    capabilities = _MODERN
+    # A name that shows no family, such as a tuned model's, may give anything.
+    known = re.search(r"^gemma|^gemini-\d|-(flash|pro)\b", name)
+    capabilities = _MODERN if known else _MODERN.overridden_by(Capabilities(gives=("text", "image", "audio")))
     for pattern, departure in _DEPARTURES.items():
         if re.search(pattern, name):
             capabilities = capabilities.overridden_by(departure)
+    if windows := [size for key, size in _CONTEXT_WINDOWS.items() if re.fullmatch(key, name)]:
+        capabilities = capabilities.overridden_by(Capabilities(context_window=windows[0]))
     number = re.match(r"gemini-(\d+)(?:\.(\d+))?-", name)
     version = (int(number[1]), int(number[2] or 0)) if number else (4, 0) if "helium" in name else None
     levels = (tuple(each.split()) for key, each in _THINKING_LEVELS.items() if re.fullmatch(key, name))
-    new_embedding = re.match(r"gemini-embedding-[2-9]", name)
+    new_embedding = re.match(_NEW_EMBEDDING, name)
     return Traits(
         capabilities,
         legacy=bool(re.search(_LEGACY, name)),

@@ -166,8 +166,12 @@ class StandIn:
                 each.get("model") != f"models/{request.model}", "Each request must name the batch's model."
             )
             refuse_if(not each.get("content", {}).get("parts"), "content.parts must not be empty.")
+            refuse_if(
+                request.model == "gemini-embedding-001" and "text" not in each["content"]["parts"][0],
+                f"{request.model} embeds only text.",
+            )
             dimensions = int(each.get("outputDimensionality", vectors.FULL_DIMENSIONS))
-            embeddings.append({"values": vectors.embedding(vectors.text_in(each), dimensions)})
+            embeddings.append({"values": vectors.embedding(vectors.text_in(each) or str(each["content"]), dimensions)})
         return {"embeddings": embeddings, "usageMetadata": {"promptTokenCount": vectors.count_tokens(batch)}}
 
     def _list_models(self, request):

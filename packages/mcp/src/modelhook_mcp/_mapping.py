@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from modelhook import Media, ToolOutput, schema
+from modelhook import Media, ToolOutput
 
 if TYPE_CHECKING:
     from mcp import types
@@ -30,19 +30,6 @@ def tool_names(names: Iterable[str], prefix: str) -> dict[str, str]:
     }
 
 
-def parameters(input_schema: dict[str, Any]) -> dict[str, Any]:
-    return schema.transform({"type": "object", "properties": {}, **input_schema}, _checkable)
-
-
-def _checkable(node: dict[str, Any]) -> dict[str, Any]:
-    """A pattern that only JavaScript reads, such as \\p{L}, goes in the description. The server checks it."""
-    try:
-        re.compile(node.get("pattern", ""))
-    except (re.error, TypeError):
-        node["description"] = f"{node.get('description', '')} It must match {node.pop('pattern')}".lstrip()
-    return node
-
-
 def tool_output(result: types.CallToolResult) -> ToolOutput:
     from mcp import types
 
@@ -54,10 +41,14 @@ def tool_output(result: types.CallToolResult) -> ToolOutput:
             texts.append(item.text)
         elif isinstance(item, types.ResourceLink):
             texts.append(" ".join(filter(None, [f"[{item.name}]({item.uri})", item.description])))
-        elif data := base64.b64decode(
-            item.blob if isinstance(item, types.BlobResourceContents) else item.data
-        ):
-            media.append(Media(item.mime_type or "application/octet-stream", data))
+        else:
+            kind = item.mime_type or "application/octet-stream"
+            encoded = item.blob if isinstance(item, types.BlobResourceContents) else item.data
+            try:
+                if data := base64.b64decode(f"{encoded.rpartition(',')[2]}==", "-_"):  # also from a data URL
+                    media.append(Media(kind, data))
+            except ValueError:
+                texts.append(f"[The tool also returned {kind}, whose data cannot be read.]")
     return ToolOutput(_content(texts, result.structured_content), media, is_error=result.is_error)
 
 

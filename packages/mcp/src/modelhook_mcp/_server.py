@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import re
 import shlex
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from modelhook import ConfigError, Tool, ToolCall, ToolOutput, Toolset, UnknownNameError
 
-from ._loop import submit
-from ._mapping import parameters, tool_names, tool_output
-from ._session import Session
+from ._mapping import tool_names, tool_output
+from ._session import Session, loop
 from ._target import Command, Endpoint
+
+if TYPE_CHECKING:
+    from mcp import types
 
 _URL = re.compile(r"https?://[^\s/\[\]?#]*(\[[0-9a-f:.]+\](:\d+)?)?([/?#]\S*)?", re.IGNORECASE)
 
@@ -35,6 +36,10 @@ class Server(Toolset):
         only: The server's names for the tools to offer. By default, all of them.
         prefix: Put before each name, to keep two servers' tools apart.
         confirm: Which calls need approval: all, those of the named tools, or those that a function picks.
+        repeatable: Which tools are safe to run again after an interruption: all, or the named ones. Any
+            other call that may have reached the server is never sent again.
+        timeout: Seconds that a tool may run, for all tools or by name. Then it is cancelled on the server,
+            and the model is told.
         start_timeout: Seconds for the server to start and answer.
     """
 
@@ -48,6 +53,8 @@ class Server(Toolset):
         only: Iterable[str] | None = None,
         prefix: str = "",
         confirm: bool | Iterable[str] | Callable[[ToolCall], bool] = False,
+        repeatable: bool | Iterable[str] = False,
+        timeout: float | Mapping[str, float] | None = None,
         start_timeout: float = 60,
     ) -> None:
         if not all(isinstance(each, str | os.PathLike) for each in command):
@@ -58,8 +65,11 @@ class Server(Toolset):
             raise ConfigError("The values in env= and headers= must be strings. Is a variable unset?")
         if not all(each.isascii() and each.isprintable() for each in (headers or {}).values()):
             raise ConfigError("A value in headers= has a line break or a character outside ASCII.")
-        if not isinstance(start_timeout, int | float) or not start_timeout > 0:
-            raise ConfigError(f"start_timeout must be a number of seconds above 0, not {start_timeout!r}.")
+        _check_seconds("start_timeout", start_timeout)
+        self._timeouts = dict(timeout) if isinstance(timeout, Mapping) else {}
+        self._timeout = None if isinstance(timeout, Mapping) else timeout
+        for seconds in self._timeouts.values() if self._timeout is None else [self._timeout]:
+            _check_seconds("timeout", seconds)
         self._target: Command | Endpoint
         if command and url is None and headers is None and not _URL.match(os.fspath(command[0])):
             self._target = Command(
@@ -76,45 +86,53 @@ class Server(Toolset):
         self._confirm = (
             confirm if isinstance(confirm, bool) or callable(confirm) else _names(confirm, "confirm")
         )
+        self._repeatable = repeatable if isinstance(repeatable, bool) else _names(repeatable, "repeatable")
         self._start_timeout = start_timeout
         self._sessions: dict[int, Session] = {}
 
     async def list_tools(self) -> list[Tool]:
-        listed = {each.name: each for each in await asyncio.wrap_future(submit(self._session().list_tools()))}
-        confirm = self._confirm
-        named = (self._only or frozenset()) | (confirm if isinstance(confirm, frozenset) else frozenset())
-        if unknown := named - listed.keys():
-            raise UnknownNameError(f"{self!r} has no tool {min(unknown)!r}. Its tools are {list(listed)}.")
-        names = tool_names(listed, self._prefix)
-        return [
-            Tool(
-                names[name],
-                each.description or each.title or name,
-                parameters(each.input_schema),
-                _Function(self, name),
-                confirm=name in confirm if isinstance(confirm, frozenset) else confirm,
-                sequential=not (each.annotations and each.annotations.read_only_hint),
-            )
-            for name, each in listed.items()
-            if self._only is None or name in self._only
-        ]
+        listed = {each.name: each for each in await loop.call(self._session().list_tools())}
+        offered = [name for name, each in listed.items() if not (each.meta or {}).get("hidden")]
+        self._check_names(listed, offered)
+        names = tool_names(offered, self._prefix)
+        return [self._tool(listed[name], names[name]) for name in offered if self._only is None or name in self._only]
+
+    def _check_names(self, listed: Iterable[str], offered: list[str]) -> None:
+        lists = [each for each in (self._only, self._confirm, self._repeatable) if isinstance(each, frozenset)]
+        if unknown := set(self._timeouts).union(*lists).difference(listed):
+            raise UnknownNameError(f"{self!r} has no tool {min(unknown)!r}. Its tools are {offered}.")
+        if hidden := set(self._only or ()).difference(offered):
+            raise ConfigError(f"{self!r} keeps {min(hidden)!r} for its own app, so no model may call it.")
+
+    def _tool(self, listed: types.Tool, name: str) -> Tool:
+        own, confirm, repeatable = listed.name, self._confirm, self._repeatable
+        return Tool(
+            name,
+            listed.description or own,
+            listed.input_schema,
+            _Function(self, own),
+            confirm=own in confirm if isinstance(confirm, frozenset) else confirm,
+            repeatable=own in repeatable if isinstance(repeatable, frozenset) else repeatable,
+            timeout=self._timeouts.get(own, self._timeout),
+            sequential=not (listed.annotations and listed.annotations.read_only_hint),
+        )
 
     def close(self) -> None:
         """Ends the session and the server's process. A later call starts them again."""
-        submit(self._session().close()).result()
+        loop.submit(self._session().close()).result()
 
     async def aclose(self) -> None:
-        await asyncio.wrap_future(submit(self._session().close()))
+        await loop.call(self._session().close())
 
     def __enter__(self) -> Self:
-        submit(self._session().open()).result()
+        loop.submit(self._session().open()).result()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
     async def __aenter__(self) -> Self:
-        await asyncio.wrap_future(submit(self._session().open()))
+        await loop.call(self._session().open())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -131,7 +149,7 @@ class Server(Toolset):
         pid = os.getpid()
         if pid not in self._sessions:
             session = self._sessions.setdefault(pid, Session(self._target, self._start_timeout))
-            weakref.finalize(self, lambda: pid == os.getpid() and submit(session.close())).atexit = False
+            weakref.finalize(self, lambda: pid == os.getpid() and loop.submit(session.close())).atexit = False
         return self._sessions[pid]
 
 
@@ -141,8 +159,12 @@ class _Function:
     name: str
 
     async def __call__(self, /, **arguments: Any) -> ToolOutput:
-        call = self.server._session().call_tool(self.name, arguments)
-        return tool_output(await asyncio.wrap_future(submit(call)))
+        return tool_output(await self.server._session().call_tool(self.name, arguments))
+
+
+def _check_seconds(option: str, seconds: object) -> None:
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds > 0:
+        raise ConfigError(f"{option} must be a number of seconds above 0, not {seconds!r}.")
 
 
 def _names(names: Iterable[str], option: str) -> frozenset[str]:

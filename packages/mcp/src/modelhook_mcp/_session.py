@@ -1,25 +1,45 @@
-"""One server's session, opened on demand and again after it is lost. It lives on the shared loop."""
+"""One server's session, opened on demand and again after it is lost.
+
+It lives on one background loop, since the caller's loop differs from call to call.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import contextvars
 import math
-from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from modelhook import ConfigError, DeadlineError, ModelhookError, NetworkError, ProviderError, ToolError
+import httpx2
 
-from . import _loop
-from ._target import Clues, Command, Endpoint, without
+from modelhook import (
+    BackgroundLoop,
+    ConfigError,
+    DeadlineError,
+    ModelhookError,
+    NetworkError,
+    NotStarted,
+    ProviderError,
+    ToolError,
+    http,
+)
+
+from ._replies import mend
+from ._target import Clues, Command, Endpoint, statuses
 
 if TYPE_CHECKING:
     from mcp import Client, types
 
-T = TypeVar("T")
+loop = BackgroundLoop("modelhook-mcp")
 
 _MOST_PAGES = 1000
+_TURNED_AWAY = {401, 403, 404, 429}
+_NO_CONNECTION = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+
+
+class _Unsent(NotStarted):
+    """A new connection may get the call through."""
 
 
 class _Connection:
@@ -32,8 +52,15 @@ class _Connection:
         self.settled = asyncio.Event()
         self.ending = asyncio.Event()
         self._task = asyncio.create_task(self._hold(target, start_timeout), context=contextvars.Context())
-        _loop.sessions[self._task] = self.ending
-        self._task.add_done_callback(_loop.sessions.pop)
+        self.statuses: list[int] = []
+        loop.submit(self._close_at_exit())
+
+    async def _close_at_exit(self) -> None:
+        """The loop then cancels this, and waits for it. Cancelling the SDK would leave the process running."""
+        try:
+            await asyncio.shield(self._task)
+        finally:
+            await self.close()
 
     async def close(self) -> None:
         self.ending.set()
@@ -43,12 +70,15 @@ class _Connection:
         import anyio
         from mcp import Client
 
+        statuses.set(self.statuses)
         try:
             async with target.open(self.clues) as streams:
                 with anyio.fail_after(start_timeout) as scope:
                     ended = asyncio.create_task(self.ending.wait())
                     ended.add_done_callback(lambda _: scope.cancel())
-                    async with Client(nullcontext(streams)) as self.client:
+                    # A result that departs from its tool's output schema is still the result of a run.
+                    client = Client(nullcontext(streams), middleware=[mend], validate_tool_results=False)
+                    async with client as self.client:
                         scope.deadline = math.inf
                         self.settled.set()
                         await anyio.sleep_forever()
@@ -74,46 +104,76 @@ class Session:
         connection = self._connection
         await connection.settled.wait()
         if connection.client is None:
-            raise self._error(connection.fault, connection.clues)
+            raise self._error(connection.fault, connection.clues, connection.statuses)
         return connection, connection.client
 
     async def close(self) -> None:
         if self._connection is not None:
             await self._connection.close()
 
-    async def list_tools(self) -> list[types.Tool]:
-        async def pages(client: Client) -> list[types.Tool]:
-            tools: list[types.Tool] = []
-            cursor = None
+    async def list_tools(self, *, again: bool = True) -> list[types.Tool]:
+        connection, client = await self.open()
+        seen: list[int] = []
+        statuses.set(seen)
+        tools: list[types.Tool] = []
+        cursor = None
+        try:
             for _ in range(_MOST_PAGES):
                 page = await client.list_tools(cursor=cursor)
                 tools += page.tools
                 if not (cursor := page.next_cursor):
                     return tools
             raise ValueError(f"its list of tools did not end within {_MOST_PAGES} pages")
-
-        return await self._request(pages, is_call=False)
+        except Exception as fault:
+            if await self._is_lost(connection, fault) and again:
+                return await self.list_tools(again=False)
+            raise self._error(fault, connection.clues, seen) from None
 
     async def call_tool(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        return await self._request(lambda client: client.call_tool(name, arguments), is_call=True)
-
-    async def _request(self, send: Callable[[Client], Awaitable[T]], is_call: bool, again: bool = True) -> T:
-        from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
-
-        connection, client = await self.open()
+        """Runs on the caller's loop. It raises `NotStarted` where the server cannot have acted."""
         try:
-            return await send(client)
-        except Exception as fault:
-            if isinstance(fault, ConnectionClosedError | SessionNotFoundError):
-                await connection.close()
-                # A call that was cut off may have taken effect, so it is never sent twice.
-                if again and (not is_call or isinstance(fault, SessionNotFoundError)):
-                    return await self._request(send, is_call, again=False)
-            elif is_call and isinstance(fault, MCPError) and (connection.clues.status or 0) <= 400:
-                raise ToolError(without(self._target.secrets, fault.message)) from None
-            raise self._error(fault, connection.clues) from None
+            return await self._open_and_call(name, arguments)
+        except _Unsent:  # as when the server has restarted, and forgotten the session
+            return await self._open_and_call(name, arguments)
 
-    def _error(self, fault: BaseException, clues: Clues) -> ModelhookError:
+    async def _open_and_call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        try:
+            connection, client = await loop.call(self.open())
+        except (ModelhookError, asyncio.CancelledError) as error:
+            raise NotStarted(str(error)) from error
+        return await loop.call(self._call(connection, client, name, arguments))
+
+    async def _call(
+        self, connection: _Connection, client: Client, name: str, arguments: dict[str, Any]
+    ) -> types.CallToolResult:
+        from mcp.shared.exceptions import MCPError
+
+        if connection.ending.is_set() or connection.clues.has_exited():
+            raise _Unsent(f"The MCP server {self._target!r} has stopped.")
+        seen: list[int] = []
+        statuses.set(seen)
+        try:
+            return await client.call_tool(name, arguments)
+        except Exception as fault:
+            lost = await self._is_lost(connection, fault)
+            if not lost and isinstance(fault, MCPError) and max(seen, default=0) <= 400:
+                raise ToolError(http.scrub(fault.message, *self._target.secrets)) from None
+            error = self._error(fault, connection.clues, seen)
+            if _TURNED_AWAY.issuperset(seen) and (seen or isinstance(fault.__cause__, _NO_CONNECTION)):
+                raise (_Unsent if lost else NotStarted)(str(error)) from error
+            raise error from None
+
+    async def _is_lost(self, connection: _Connection, fault: Exception) -> bool:
+        """Whether the request lost its connection or its session. Other requests over HTTP may live on."""
+        from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+        cut_off = isinstance(fault, ConnectionClosedError)
+        forgotten = isinstance(fault, SessionNotFoundError)
+        if forgotten or (cut_off and isinstance(self._target, Command)):
+            await connection.close()
+        return cut_off or forgotten
+
+    def _error(self, fault: BaseException, clues: Clues, seen: list[int]) -> ModelhookError:
         from mcp.shared.exceptions import ConnectionClosedError
 
         while inner := fault.exceptions[0] if isinstance(fault, BaseExceptionGroup) else None:
@@ -130,12 +190,10 @@ class Session:
             return NetworkError(f"{server} has stopped or cannot be reached: {reason}.{said}")
         if isinstance(fault, OSError):
             return ConfigError(f"{server} could not be started: {reason}. Check the command and cwd.")
-        if clues.status is not None and clues.status >= 400:
-            from modelhook.http import status_error
-
-            return status_error(clues.status, f"{reason}. Check url= and headers=.", server)
+        if seen and seen[-1] >= 400:
+            return http.status_error(seen[-1], f"{reason}. Check url= and headers=.", server)
         return ProviderError(f"{server} failed: {reason}.{said}")
 
     def _plain(self, text: str) -> str:
-        text = without(self._target.secrets, text)[-1000:]
+        text = http.scrub(text, *self._target.secrets)[-1000:]
         return " ".join("".join(each if each.isprintable() else " " for each in text).split())

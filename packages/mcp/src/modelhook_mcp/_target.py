@@ -9,16 +9,21 @@ import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
-if TYPE_CHECKING:
-    import httpx2
+import httpx2
+
+from modelhook import http
 
 _log = logging.getLogger("modelhook_mcp")
 _MAX_EVENT_BYTES = 64 * 1024**2
+
+statuses: ContextVar[list[int]] = ContextVar("statuses")
+"""Those of the POSTs made for the current request. The SDK sends each in its caller's context."""
 
 
 @dataclass
@@ -26,7 +31,6 @@ class Clues:
     """What a transport saw that the SDK's errors leave out."""
 
     stderr: deque[str] = field(default_factory=lambda: deque(maxlen=8))
-    status: int | None = None
     has_exited: Callable[[], bool] = lambda: False
 
 
@@ -41,7 +45,7 @@ class Command:
 
     @property
     def secrets(self) -> list[str]:
-        return list(self.env.values())
+        return [each for each in self.env.values() if len(each) >= 8]  # shorter ones are settings
 
     @asynccontextmanager
     async def open(self, clues: Clues) -> AsyncIterator[Any]:
@@ -51,7 +55,7 @@ class Command:
             with open(reading, encoding="utf-8", errors="replace") as lines:
                 while line := lines.readline(10_000):
                     clues.stderr.append(line)
-                    _log.info("%r: %r", self, without(self.secrets, line.rstrip()))
+                    _log.info("%r: %r", self, http.scrub(line.rstrip(), *self.secrets))
 
         command, *args = self.words
         parameters = StdioServerParameters(command=command, args=args, env=dict(self.env), cwd=self.cwd)
@@ -83,20 +87,21 @@ class Endpoint:
     def secrets(self) -> list[str]:
         parts = urlsplit(self.url)
         tokens = [value.rpartition(" ")[2] for value in self.headers.values()]
-        return [*tokens, parts.query, parts.password or ""]
+        return [each for each in (*tokens, parts.query) if len(each) >= 8] + [parts.password or ""]
 
     @asynccontextmanager
     async def open(self, clues: Clues) -> AsyncIterator[Any]:
-        import httpx2
         from mcp.client.streamable_http import streamable_http_client
 
         async def note(response: httpx2.Response) -> None:
             if response.request.method == "POST":
-                clues.status = response.status_code
+                statuses.get([]).append(response.status_code)
 
         async with (
             httpx2.AsyncClient(
                 headers=self.headers,
+                verify=http.tls_context(),
+                trust_env=not http.is_loopback(self.url),
                 timeout=httpx2.Timeout(30, read=20 * 60),
                 event_hooks={"response": [note]},
             ) as client,
@@ -108,10 +113,3 @@ class Endpoint:
             ) as streams,
         ):
             yield streams
-
-
-def without(secrets: list[str], text: str) -> str:
-    for secret in secrets:
-        if len(secret) >= 8:  # shorter values, such as "1", are settings
-            text = text.replace(secret, "[hidden]")
-    return text

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import cache
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from modelhook import AuthError, ConfigError, NetworkError, ProviderError, http
 
@@ -111,11 +111,6 @@ def base_url(config: Config) -> str:
     return f"https://{'' if location == 'global' else f'{location}-'}aiplatform.googleapis.com"
 
 
-def is_loopback(url: str) -> bool:
-    """Such a server is reached without a proxy."""
-    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
-
-
 def model_path(config: Config, model: str) -> str:
     """The resource that a model's name stands for, as in "publishers/google/models/gemini-3.8-flash"."""
     path = model.removeprefix("models/")
@@ -125,8 +120,9 @@ def model_path(config: Config, model: str) -> str:
         path = f"publishers/{path.replace('/', '/models/', 1)}"
     if not _MODEL.fullmatch(path):
         raise ConfigError(
-            f"{model!r} is not the name of a Gemini model. Those look like gemini-3.8-flash or tunedModels/ID, "
-            "and on Vertex AI like publishers/google/models/NAME or projects/P/locations/L/endpoints/ID."
+            f"{model!r} is not the name of a Gemini model. Those look like gemini-3.8-flash or "
+            "tunedModels/ID, and on Vertex AI like publishers/google/models/NAME or "
+            "projects/P/locations/L/endpoints/ID."
         )
     return path
 

@@ -10,6 +10,8 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+import httpx2
+
 from modelhook import (
     ConfigError,
     DeadlineError,
@@ -25,8 +27,8 @@ from modelhook import (
 )
 
 from .._config import Config, config_of
-from .._wire.errors import explained, without_key
-from .endpoint import base_url, is_loopback, sign_in
+from .._wire.errors import explained
+from .endpoint import base_url, sign_in
 
 if TYPE_CHECKING:
     from google.genai.client import AsyncClient
@@ -49,7 +51,6 @@ async def sdk_client(
     config = config_of(registry, model)
     credentials, project = await sign_in(config)
     url = base_url(config)
-    import httpx2
     from google import genai
 
     tls = http.tls_context()  # or else the SDK loads the certificates three times for each client
@@ -57,7 +58,7 @@ async def sdk_client(
         transport = config.http_client
         if not hasattr(transport, "aclose"):
             # Our own, since the SDK's would follow a redirect with the key.
-            direct = transport is not None or is_loopback(url)
+            direct = transport is not None or http.is_loopback(url)
             relay = None if transport is None else _relay(transport)
             own = httpx2.AsyncClient(verify=tls, trust_env=not direct, transport=relay)
             transport = await stack.enter_async_context(own)
@@ -91,8 +92,6 @@ async def sdk_client(
 
 def _relay(client: Any) -> Any:
     """An async transport that sends on the user's sync client."""
-    import httpx2
-
     class Relay(httpx2.AsyncBaseTransport):
         async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
             options = {"headers": request.headers.raw, "content": await request.aread()}
@@ -124,8 +123,8 @@ async def attempt(
     registry: Registry | None, request: Callable[[], Awaitable[T]], *, creates: bool = False
 ) -> T:
     """Makes a request under the default `Retry`. One that `creates` is repeated only if turned away."""
-    failures = 0
-    while True:
+
+    async def once() -> T:
         try:
             return await request()
         except Exception as error:
@@ -135,9 +134,10 @@ async def attempt(
             if ours is None:
                 raise
         if creates and getattr(ours, "status", None) not in (429, 503):
-            raise ours
-        failures += 1
-        await asyncio.sleep(Retry().wait_after(ours, failures, None))
+            ours.retryable = False
+        raise ours
+
+    return await Retry().run(once)
 
 
 def polls(timeout: float) -> Callable[[], Awaitable[bool]]:
@@ -189,7 +189,7 @@ def translated(error: Exception, config: Config, token: str | None = None) -> Mo
 
     secret = token or config.api_key
     if isinstance(error, errors.APIError):
-        body = json.loads(without_key(json.dumps(error.details, default=str), secret))
+        body = http.scrub(error.details, secret)
         refusal: ProviderError = http.status_error(
             error.code, body, "Gemini", getattr(error.response, "headers", None)
         )
@@ -204,5 +204,5 @@ def translated(error: Exception, config: Config, token: str | None = None) -> Mo
     if kinds & {"UnsupportedProtocol", "InvalidURL", "LocalProtocolError"}:
         return ConfigError("Cannot make a request to Gemini. Check the base URL, the key and the headers.")
     if "HTTPError" in kinds:
-        return NetworkError(without_key(f"The connection to Gemini failed ({error!r}).", secret))
+        return NetworkError(http.scrub(f"The connection to Gemini failed ({error!r}).", secret))
     return None

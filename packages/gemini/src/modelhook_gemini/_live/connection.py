@@ -36,12 +36,12 @@ from modelhook import (
     http,
 )
 
-from .._client.endpoint import base_url, is_loopback, model_path
+from .._client.endpoint import base_url, model_path
 from .._client.sdk import sdk_client
 from .._config import Config, config_of
 from .._options import GenerationConfig
 from .._wire.encode import Wire
-from .._wire.errors import explained, without_key
+from .._wire.errors import explained
 from .frames import Reader, Writer
 from .setup import Scheduling, Setup
 
@@ -147,7 +147,7 @@ async def connected(request: Request[GenerationConfig], handle: str | None) -> A
         "ping_interval": None,
         "close_timeout": 1,
         "logger": _NO_LOG,
-        "proxy": None if is_loopback(base_url(config)) else True,
+        "proxy": None if http.is_loopback(base_url(config)) else True,
     }
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(
@@ -202,7 +202,7 @@ def _sdk_config(fields: Wire) -> types.LiveConnectConfig:
 
 def _close_error(code: int, reason: str, config: Config, expiring: bool = False) -> ProviderError:
     """Live reports errors by closing. Each gets the type of the same error over HTTP."""
-    why = f": {without_key(reason, config.api_key)!r}" if reason else "."
+    why = f": {http.scrub(reason, config.api_key)!r}" if reason else "."
     message = f"Gemini Live closed the connection with code {code}{why}"
     if "quota" in reason.lower() or "exhausted" in reason.lower():
         return RateLimitError(message, status=429)
@@ -215,7 +215,7 @@ def _close_error(code: int, reason: str, config: Config, expiring: bool = False)
 
 
 def _refusal(status: int, text: object, config: Config, headers: Any = None) -> ProviderError:
-    refusal = http.status_error(status, without_key(str(text), config.api_key), "Gemini Live", headers)
+    refusal = http.status_error(status, http.scrub(str(text), config.api_key), "Gemini Live", headers)
     return explained(refusal, vertex=bool(config.vertex))
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from modelhook import UnsupportedError, schema
 
-from .._wire.references import Schema, target
+from .._wire.references import Schema
 from .._wire.schema import describe, translate
 
 MAX_NODES = 10_000
@@ -28,7 +28,7 @@ def openapi(original: Schema) -> Schema:
         if isinstance(reference := node.get("$ref"), str):
             if reference in inside:
                 raise UnsupportedError(f"{reference} contains itself, and Live takes no references")
-            if (found := target(root, reference)) is None:
+            if (found := schema.resolve(root, reference)) is None:
                 raise UnsupportedError(f"the reference {reference} points at nothing in it")
             return convert(found, (*inside, reference))
         kinds = node.get("type") or ("object" if "properties" in node else [])

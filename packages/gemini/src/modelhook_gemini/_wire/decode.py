@@ -44,7 +44,7 @@ class Decoder:
         self.texts: list[str] = []
         """The answer text of each wire part."""
         self.continuation_token: str | None = None
-        self._first: Wire | None = None
+        self._named: Wire = {}
         self._steps: list[Wire] = []
         self._searches: dict[str, int] = {}
         self._transcriber = Transcriber(issuer)
@@ -61,8 +61,8 @@ class Decoder:
     def feed(self, chunk: Any) -> list[Event]:
         if isinstance(chunk, list):
             return [event for each in chunk for event in self.feed(each)]
-        if self._first is None:
-            self._first = chunk
+        if "responseId" not in self._named and ("responseId" in chunk or "modelVersion" in chunk):
+            self._named = chunk
         if (usage := chunk.get("usageMetadata")) and not usage.keys().isdisjoint(_COUNTS):
             self._usage = usage
         if "error" in chunk:
@@ -184,13 +184,12 @@ class Decoder:
         self._searches = billed_searches(grounding, self._steps, per_prompt=per_prompt)
 
     def ending(self) -> Finish:
-        first = self._first or {}
         return Finish(
             "length" if self.reason == "MAX_TOKENS" else "stop",
             self.reason,
             allow_empty=self.reason == "STOP" and traits_of(self._request.model.name).transcribes,
-            response_id=first.get("responseId"),
-            response_model=first.get("modelVersion"),
+            response_id=self._named.get("responseId"),
+            response_model=self._named.get("modelVersion"),
         )
 
     def finish(self, *, whole: bool) -> list[Event]:

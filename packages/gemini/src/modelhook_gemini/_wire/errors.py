@@ -31,10 +31,6 @@ def missing_key() -> AuthError:
     return AuthError(f"There is no Gemini API key. {_SET_A_KEY}")
 
 
-def without_key(text: str, key: str | None) -> str:
-    return text.replace(key, "[key]") if key else text
-
-
 def explained(error: ProviderError, *, vertex: bool = False) -> ProviderError:
     """The error with what Google's details add: a truer type, the fix, and the wait that it asks for."""
     details = _details(error.body)

@@ -1,20 +1,11 @@
-"""References inside a JSON Schema."""
+"""The circles of references in a JSON Schema that Gemini refuses."""
 
 from collections.abc import Iterator
 from typing import Any
 
+from modelhook.schema import resolve
+
 Schema = dict[str, Any]
-
-
-def target(root: Schema, reference: str) -> Any:
-    """What a reference points at, or None."""
-    node: Any = root
-    try:
-        for step in reference.split("/")[1:]:
-            node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
-    except (LookupError, TypeError, ValueError):
-        return None
-    return node if reference.partition("/")[0] == "#" else None
 
 
 def loops(root: Schema, references: set[str]) -> Iterator[tuple[Schema, str | None]]:
@@ -22,11 +13,11 @@ def loops(root: Schema, references: set[str]) -> Iterator[tuple[Schema, str | No
 
     Each comes with the required property that does so, or with None for its `additionalProperties`.
     """
-    leads_to = {each: _references(target(root, each)) for each in references}
+    leads_to = {each: _references(resolve(root, each)) for each in references}
     for start in references:
         if start not in _reachable(leads_to[start], leads_to):
             continue
-        for node in _unavoidable(target(root, start)):
+        for node in _unavoidable(resolve(root, start)):
             for name, value in _members(node).items():
                 if start in _reachable(_references(value), leads_to):
                     yield node, name

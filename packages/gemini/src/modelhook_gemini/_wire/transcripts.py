@@ -46,17 +46,17 @@ class Transcriber:
         self._last = ""
 
     def text(self, part: Wire) -> Text | None:
-        rest = dict(part)
-        heard = rest.pop("audioTranscription")
+        """As history it is plain text, so it keeps no signature."""
+        heard = part["audioTranscription"]
         words = (each.get("word", "") for each in heard.get("words") or ())
-        text = rest.pop("text", None) or heard.get("text") or " ".join(words)
+        text = part.get("text") or heard.get("text") or " ".join(words)
         if not text:
             return None
         speaker, gap = heard.get("speakerLabel"), ""
         if self._last and not (self._last[-1].isspace() or text[0].isspace()):
             gap = " " if speaker == self._speaker else "\n"
         self._speaker, self._last = speaker, text
-        return Text(gap + text, provider_data=ProviderData(self._issuer, {_KEY: heard, "wire": rest}))
+        return Text(gap + text, provider_data=ProviderData(self._issuer, {_KEY: heard}))
 
 
 def transcript(reply: Reply[Any]) -> list[Passage]:
