@@ -95,6 +95,7 @@ class _Agent(Resumable):
         }
         options = {**inherited, **self.options, "messages": messages}
         run = Run(self.model, **options, on_change=keep)
+        run.conversation.starting = results.starting
         try:
             reply = await run.finish(execution.reader and _Relay(execution.reader, call))
         except ApprovalRequired as pause:

@@ -23,6 +23,7 @@ class Conversation:
             raise ConfigError("on_change= takes a function, which gets the messages.")
         self.turns = history.turns_in(messages)
         """How many model turns there have been, trimmed ones included."""
+        self.starting = asyncio.Lock()
         self._progressed = False
         self._visible_turns = sum(message.role == "model" for message in messages)
         self._settled = messages
@@ -78,7 +79,7 @@ class Conversation:
     def open_results(self) -> Results:
         earlier = self._settled[-1] if self._settled[-1].role == "tool" else None
         calls = self._settled[-2 if earlier else -1].tool_calls
-        self._results = Results(calls, earlier, self.save if self._on_change else None)
+        self._results = Results(calls, earlier, self.save if self._on_change else None, self.starting)
         return self._results
 
     def close_results(self) -> None:

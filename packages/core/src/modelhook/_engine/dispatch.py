@@ -60,7 +60,6 @@ class Dispatcher:
                 elif outcome is not None:
                     raise outcome
         except Exception:
-            results.about_to_start = None
             await asyncio.gather(*tasks, return_exceptions=True)
             raise
         finally:
@@ -71,12 +70,15 @@ class Dispatcher:
 
     async def _start(self, execution: Execution, beside: list[asyncio.Task[None]] | None) -> None:
         self._scope.check()
-        await execution.announce()
-        if beside is None or not execution.is_async:
-            return await execution.run()
-        beside.append(asyncio.create_task(execution.run()))
-        if execution.results.save is not None:
-            await asyncio.sleep(0)  # it begins before the next is announced
+        try:
+            await execution.announce()
+            if beside is None or not execution.is_async:
+                return await execution.run()
+            beside.append(asyncio.create_task(execution.run()))
+            if execution.results.save is not None:
+                await asyncio.sleep(0)  # it begins before the next is announced
+        finally:
+            execution.make_way()
 
     async def _cleared(
         self, tool: Tool | None, context: ToolContext, results: Results, approve: Approver | None

@@ -61,6 +61,7 @@ class Execution:
     approved: bool | None = None
     arguments: dict[str, Any] | None = None
     """Those that the approver gave in place of the model's."""
+    _announced_on: asyncio.AbstractEventLoop | None = None
     _over: bool = False
 
     @property
@@ -79,8 +80,16 @@ class Execution:
     async def announce(self) -> None:
         """Saves the conversation as if the tool had started, since a process that dies cannot do so later."""
         if self.results.save is not None and self._runs_once():
+            await self.results.starting.acquire()
+            self._announced_on = asyncio.get_running_loop()
             self.results.about_to_start = self.interrupted()
             await self.results.save()
+
+    def make_way(self) -> None:
+        """Lets the next tool be announced."""
+        if self._announced_on is not None:
+            self._announced_on = self.results.about_to_start = None
+            self.results.starting.release()
 
     async def run(self) -> None:
         async with self.scope.observe(ToolRun(call=self.call)) as step:
@@ -143,6 +152,8 @@ class Execution:
                 return None
             if self._runs_once():
                 self.results.put(self.interrupted())
+            if loop := self._announced_on:
+                loop.call_soon_threadsafe(self.make_way)
         try:
             value = self.function()
         except (Exception, asyncio.CancelledError) as error:

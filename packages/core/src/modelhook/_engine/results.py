@@ -1,5 +1,6 @@
 """The results of one turn's tool calls, while they come in."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from .._content.messages import Message
@@ -14,8 +15,11 @@ class Results:
         calls: Sequence[ToolCall],
         earlier: Message | None = None,
         save: Callable[[], Awaitable[None]] | None = None,
+        starting: asyncio.Lock | None = None,
     ) -> None:
         self.save = save
+        self.starting = starting or asyncio.Lock()
+        """Held from a tool's notice until it begins, so that a saved conversation has one such notice."""
         self.new: dict[str, ToolResult] = {}
         """By call id, those that came since this call began."""
         self.citations: list[Citation] = []

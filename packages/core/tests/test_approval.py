@@ -1,0 +1,235 @@
+import asyncio
+import threading
+
+import pytest
+
+import modelhook
+from modelhook import ApprovalRequired, Approve, Chat, Decline, Message, ToolCall
+from modelhook_mock import scripted
+
+
+@pytest.fixture
+def refunds():
+    return []
+
+
+@pytest.fixture
+def refund(refunds):
+    @modelhook.tool(confirm=True)
+    def refund(order: str, amount: int = 100):
+        refunds.append((order, amount))
+        return "refunded"
+
+    return refund
+
+
+def asks(*orders, id=""):
+    return [ToolCall("refund", {"order": order}, id) for order in orders]
+
+
+def pause(call, *args, **options):
+    with pytest.raises(ApprovalRequired) as caught:
+        call(*args, **options)
+    return caught.value
+
+
+def test_each_kind_of_answer_and_a_missing_one(call, refund, refunds):
+    model = scripted(asks("a", "b", "c", "d", "e"), "Done.")
+    first = pause(call, model, "go", tools=[refund])
+    a, b, c, d, e = first.calls
+    answers = {
+        a.id: True,
+        b.id: False,
+        c.id: Decline("Too much."),
+        d.id: Approve({"order": "d", "amount": 20}),
+    }
+    second = pause(call, model, messages=first.messages, tools=[refund], approve=answers)
+    assert (second.calls, refunds) == ([e], [("a", 100), ("d", 20)])
+    saved = modelhook.load_messages(modelhook.dump_messages(second.messages))
+    reply = call(model, messages=saved, tools=[refund], approve=answers | {e.id: True})
+    assert refunds == [("a", 100), ("d", 20), ("e", 100)]
+    assert [each.approved for each in reply.messages[2].tool_results] == [True, False, False, True, True]
+    told = model.requests[-1].messages[-1].tool_results
+    assert ("Too much." in told[2].text, "20" in told[3].text) == (True, True)
+
+
+def test_a_function_gives_the_same_answers(call, refund, refunds):
+    answers = iter([Approve({"order": "z"}), Decline("No.")])
+    call(scripted(asks("a", "b"), "Done."), "go", tools=[refund], approve=lambda _: next(answers))
+    assert refunds == [("z", 100)]
+
+
+def test_edited_arguments_are_validated_and_the_call_still_waits(refund, refunds):
+    model = scripted(asks("a"), "Done.")
+    paused = pause(modelhook.generate, model, "go", tools=[refund])
+    answer = {paused.calls[0].id: Approve({"order": "a", "amount": "lots"})}
+    with pytest.raises(modelhook.InputError, match="amount") as caught:
+        modelhook.generate(model, messages=paused.messages, tools=[refund], approve=answer)
+    assert (caught.value.messages, refunds) == (paused.messages, [])
+
+
+@pytest.mark.parametrize("answers", [{"call_1": "no"}, {1: True}, {"call_1": None}, True, ["call_1"]])
+def test_answers_of_another_kind_are_refused(answers):
+    with pytest.raises(modelhook.ConfigError, match="approve="):
+        modelhook.generate("mock/echo", "go", approve=answers)
+
+
+@pytest.mark.parametrize("given_id", ["", "call_0"])
+@pytest.mark.parametrize("trim", ["keep=0", "keep=1", "cut", "cleared", "reloaded"])
+def test_an_approval_covers_no_later_call(refund, refunds, trim, given_id):
+    model = scripted(asks("a", id=given_id), "Done.", "Hi.", "Hi.", asks("a", id=given_id))
+    chat = Chat(model, tools=[refund], keep={"keep=0": 0, "keep=1": 1, "reloaded": 1}.get(trim))
+    approved = {pause(chat.send, "go").calls[0].id: True}
+    for prompt in None, "hello", "hello":
+        chat.send(prompt, approve=approved)
+    if trim == "reloaded":
+        chat = Chat(
+            model, tools=[refund], messages=modelhook.load_messages(modelhook.dump_messages(chat.messages))
+        )
+    chat.messages = {"cut": chat.messages[-2:], "cleared": []}.get(trim, chat.messages)
+    assert pause(chat.send, "go", approve=approved).calls[0].id not in approved
+    pause(chat.send, approve=approved)
+    assert len(refunds) == 1
+
+
+def test_two_conversations_share_no_id_that_the_core_gave(refund):
+    ids = {pause(modelhook.generate, scripted(asks("a")), "go", tools=[refund]).calls[0].id for _ in "ab"}
+    assert len(ids) == 2
+
+
+def test_an_answer_counts_only_for_a_call_that_was_shown(refund, refunds):
+    pause(modelhook.generate, scripted(asks("a", id="c1")), "go", tools=[refund], approve={"c1": True})
+    assert refunds == []
+
+
+def test_a_decline_holds_though_the_call_no_longer_needs_approval():
+    ran = []
+    tool = modelhook.Tool("f", function=lambda: ran.append(1))
+    history = [Message.user("go"), Message.model(ToolCall("f", id="c1"))]
+    modelhook.generate(scripted("ok"), messages=history, tools=[tool], approve={"c1": False})
+    assert ran == []
+
+
+@pytest.mark.parametrize("repeatable", [False, True])
+def test_an_approval_is_spent_by_a_run_that_fails(call, repeatable):
+    charges = []
+
+    @modelhook.tool(confirm=True, repeatable=repeatable)
+    def charge():
+        charges.append(1)
+        raise ConnectionError
+
+    model = scripted(ToolCall("charge"), "Sorry.")
+    paused = pause(call, model, "go", tools=[charge])
+    options = {"tools": [charge], "approve": {paused.calls[0].id: True}}
+    with pytest.raises(modelhook.ToolFailed) as caught:
+        call(model, messages=paused.messages, **options)
+    assert (call(model, messages=caught.value.messages, **options).text, charges) == ("Sorry.", [1])
+
+
+def over_limit(context: modelhook.ToolContext):
+    return context.call.arguments["amount"] > context.value
+
+
+async def over_limit_later(call, context):
+    return over_limit(context)
+
+
+@pytest.mark.parametrize(
+    "confirm", [over_limit, over_limit_later, lambda call, limit=50: call.arguments["amount"] > limit]
+)
+def test_confirm_can_see_the_context(confirm):
+    @modelhook.tool(confirm=confirm)
+    def pay(amount: int):
+        return "paid"
+
+    model = scripted([ToolCall("pay", {"amount": amount}) for amount in (10, 90)])
+    paused = pause(modelhook.generate, model, "go", tools=[pay], context=50)
+    assert [call.arguments for call in paused.calls] == [{"amount": 90}]
+
+
+def test_a_plain_tool_cannot_be_paused_and_is_not_run_again(call, refund):
+    entered = []
+
+    def delegate():
+        entered.append(1)
+        return modelhook.generate(scripted(asks("a")), "go", tools=[refund]).text
+
+    model = scripted(ToolCall("delegate"), "ok")
+    with pytest.raises(modelhook.ToolFailed, match=r"modelhook\.agent") as caught:
+        call(model, "go", tools=[delegate])
+    call(model, messages=caught.value.messages, tools=[delegate], approve=lambda call: True)
+    assert entered == [1]
+
+
+def test_a_tool_that_did_not_start_runs_on_resuming(call):
+    problems = [modelhook.NotStarted("The server is down.")]
+
+    def send():
+        if problems:
+            raise problems.pop()
+        return "sent"
+
+    model = scripted(ToolCall("send"), "ok")
+    with pytest.raises(modelhook.ToolFailed, match="did not start") as caught:
+        call(model, "go", tools=[send])
+    assert (
+        call(model, messages=caught.value.messages, tools=[send]).messages[2].tool_results[0].content
+        == "sent"
+    )
+
+
+def test_a_tool_that_times_out_is_reported_to_the_model(call):
+    release = threading.Event()
+
+    def blocking():
+        release.wait(30)
+
+    async def awaiting():
+        await asyncio.Event().wait()
+
+    tools = [modelhook.tool(each, timeout=0.05) for each in (blocking, awaiting)]
+    reply = call(scripted([ToolCall("blocking"), ToolCall("awaiting")], "ok"), "go", tools=tools)
+    release.set()
+    assert all("timed out after 0.05 s" in each.content for each in reply.messages[2].tool_results)
+    assert "may have taken effect" in reply.messages[2].tool_results[1].content
+
+
+async def test_a_second_call_on_a_chat_is_refused_at_its_start():
+    ran = []
+
+    async def work():
+        ran.append(1)
+        await asyncio.sleep(0)
+
+    chat = Chat(scripted("ok"), tools=[work], messages=[Message.user("go"), Message.model(ToolCall("work"))])
+    first, second = await asyncio.gather(chat.asend(), chat.asend(), return_exceptions=True)
+    assert (first.text, type(second), ran, len(chat.messages)) == ("ok", modelhook.InputError, [1], 4)
+
+
+def stuck_on(*calls):
+    def turn(request):
+        return "Held." if request.tool_choice == "none" else calls[len(request.messages) // 2 % len(calls)]
+
+    return scripted(*[turn] * 20)
+
+
+@pytest.mark.parametrize("numbers", [["5512"], ["1", "2"]])
+def test_a_stuck_model_gets_two_runs_and_must_then_answer(call, numbers):
+    ran = []
+
+    def find(number: str):
+        ran.append(number)
+        return "held at customs"
+
+    reply = call(stuck_on(*(ToolCall("find", {"number": each}) for each in numbers)), "go", tools=[find])
+    assert (reply.text, ran) == ("Held.", numbers * 2)
+    assert {each.kind for each in reply.adjustments} == {"repeated_call"}
+
+
+@pytest.mark.parametrize(("repeatable", "answers"), [(True, "aaaaa"), (False, "ababa")])
+def test_polling_is_not_being_stuck(repeatable, answers):
+    left = iter(answers)
+    tool = modelhook.Tool("poll", function=lambda: next(left), repeatable=repeatable)
+    reply = modelhook.generate(scripted(*[ToolCall("poll")] * 5, "ok"), "go", tools=[tool])
+    assert "".join(each.content for each in reply.parts if isinstance(each, modelhook.ToolResult)) == answers
