@@ -226,6 +226,7 @@ class Run:
     async def _ask(self, request: Request, restart: bool) -> Turn:
         """One model turn."""
         self._scope.check()
+        request = await self._toolbox.narrow(request, self.call.adjustments)
         self._turns += 1
         turn = self._turn = Turn()
         reader = self._reader

@@ -1,14 +1,15 @@
 """The tools of one call, found by name."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from .._base.arguments import as_list
-from .._base.errors import ConfigError, UnsupportedError
+from .._base.errors import ConfigError, PluginError, UnsupportedError
 from .._base.names import did_you_mean
+from .._content.events import Adjustment
 from .._content.parts import Part, ServerToolCall, ServerToolResult, ToolCall, ToolResult
-from .._models.model import Model, Registry
+from .._models.model import Model, Registry, Request
 from .._tools.binding import as_tool
 from .._tools.kinds import ServerTool, Tool, Toolset
 from .execution import Resumable
@@ -36,6 +37,10 @@ class Toolbox:
         self.server_tools: list[ServerTool] = []
         self.by_name: dict[str, Tool] = {}
         self._client_tool: Tool | None = None
+        self._sources: list[tuple[Toolset | None, Sequence[Tool]]] = []
+        """Each item's tools, with their toolset if it chooses among them."""
+        self._chooses = False
+        self._offered: Sequence[str] | None = None
 
     async def add(self, items: Iterable[ToolLike], model: Model, registry: Registry) -> None:
         for item in as_list("tools", items):
@@ -43,7 +48,11 @@ class Toolbox:
             if isinstance(found, ServerTool):
                 self._add_server_tool(found)
                 continue
-            for tool in [found] if isinstance(found, Tool) else await found.list_tools():
+            tools = [found] if isinstance(found, Tool) else list(await found.list_tools())
+            chooser = None if isinstance(found, Tool) or type(found).offer is Toolset.offer else found
+            self._sources.append((chooser, tools))
+            self._chooses |= chooser is not None
+            for tool in tools:
                 if (first := self.by_name.setdefault(tool.name, tool)) is not tool and first != tool:
                     raise ConfigError(f"Two tools are named {tool.name!r}. Rename one of them.")
 
@@ -55,6 +64,32 @@ class Toolbox:
             if self._client_tool is not None:
                 raise ConfigError(f"Pass only one {type(tool).__name__} in tools=.")
             self._client_tool = client_tool
+
+    async def narrow(self, request: Request, notes: list[Adjustment]) -> Request:
+        """The request with only the tools that the toolsets offer for its messages, and any forced one."""
+        if not self._chooses or not request.tools:
+            return request
+        offered: dict[str, Tool] = {}
+        for chooser, tools in self._sources:
+            for tool in await chooser.offer(tools, request.messages) if chooser else tools:
+                if not isinstance(tool, Tool) or tool.name not in self.by_name:
+                    raise PluginError(f"{type(chooser).__name__}.offer must return tools that it was given.")
+                offered[tool.name] = self.by_name[tool.name]
+        if forced := self.by_name.get(request.tool_choice):
+            offered[forced.name] = forced
+        elif request.tool_choice == "required" and not offered:
+            offered = self.by_name
+        self._offered = list(offered)
+        if left_out := len(self.by_name) - len(offered):
+            rest = f"Offered only {', '.join(offered)}." if offered else "Offered none."
+            notes.append(
+                Adjustment("tools_offered", f"Left out {left_out} of {len(self.by_name)} tools. {rest}")
+            )
+        return request.replace(tools=tuple(offered.values()))
+
+    def offered(self) -> Iterable[str]:
+        """The names of the tools that the model last saw."""
+        return self.by_name if self._offered is None else self._offered
 
     def check_choice(self, choice: str) -> None:
         names = list(self.by_name)

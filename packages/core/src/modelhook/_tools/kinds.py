@@ -86,6 +86,14 @@ class Toolset(ABC):
     async def list_tools(self) -> Sequence[Tool]:
         """Called once a call, on whichever event loop runs that call."""
 
+    async def offer(self, tools: Sequence[Tool], messages: Sequence[Message]) -> Sequence[Tool]:
+        """Which of `tools`, as listed for this call, the model sees on its next turn. By default, all.
+
+        Give the same answer for the same messages, so that a resumed call sends the same request. A tool that
+        is left out still runs if the model calls it, so this is no way to forbid one.
+        """
+        return tools
+
 
 @dataclass(frozen=True, slots=True)
 class ToolContext(Generic[V]):
