@@ -231,7 +231,10 @@ def test_embeddings_take_media_where_the_model_does_and_report_usage(gemini):
 @pytest.mark.parametrize(
     ("name", "reply"),
     [
-        ("gemini-embedding-001", {"predictions": [{"embeddings": {"values": [1], "statistics": {"token_count": 4}}}]}),
+        (
+            "gemini-embedding-001",
+            {"predictions": [{"embeddings": {"values": [1], "statistics": {"token_count": 4}}}]},
+        ),
         ("gemini-embedding-2", {"embedding": {"values": [1]}, "usageMetadata": {"promptTokenCount": 4}}),
     ],
 )

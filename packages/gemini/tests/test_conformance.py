@@ -42,7 +42,11 @@ class TestImages(ModelConformance):
     def model(self, gemini):
         def drawing(request):
             reply = obliging(request)
-            return [reply, {"inlineData": {"mimeType": "image/png", "data": PNG}}] if isinstance(reply, str) else reply
+            return (
+                [reply, {"inlineData": {"mimeType": "image/png", "data": PNG}}]
+                if isinstance(reply, str)
+                else reply
+            )
 
         gemini.default = drawing
         return "gemini/gemini-nano-banana-3"
@@ -58,7 +62,9 @@ class TestSpeech(ModelConformance):
 class TestTranscription(ModelConformance):
     @pytest.fixture
     def model(self, gemini):
-        gemini.default = lambda request: heard(reply) if isinstance(reply := obliging(request), str) else reply
+        gemini.default = lambda request: (
+            heard(reply) if isinstance(reply := obliging(request), str) else reply
+        )
         return "gemini/gemini-3.5-transcribe"
 
 

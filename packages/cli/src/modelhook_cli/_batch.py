@@ -20,7 +20,6 @@ from typing import IO, Any, NamedTuple
 from modelhook._api.batch import AsyncBatch, BatchResult, abatch
 from modelhook._api.generate import Options
 from modelhook._base.errors import (
-    ApprovalRequired,
     AuthError,
     BlockedError,
     ConfigError,
@@ -33,6 +32,7 @@ from modelhook._base.errors import (
 from modelhook._engine.middleware import RateLimit
 from modelhook._engine.toolbox import ToolLike
 from modelhook._tools.binding import as_tool
+from modelhook._tools.errors import ApprovalRequired
 from modelhook._tools.kinds import Tool
 
 from . import _views

@@ -21,7 +21,8 @@ _FLAGS = {
 
 
 def explained(error: BaseException) -> str:
-    from modelhook._base.errors import ModelhookError, PluginError, ToolFailed
+    from modelhook._base.errors import ModelhookError, PluginError
+    from modelhook._tools.errors import ToolFailed
 
     if isinstance(error, ModelhookError | click.ClickException):
         text = " ".join([str(error), *getattr(error, "__notes__", ())])

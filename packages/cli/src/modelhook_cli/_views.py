@@ -11,9 +11,9 @@ from typing import Any, TextIO
 import click
 
 from modelhook import Usage
-from modelhook._base.errors import ApprovalRequired
 from modelhook._content.parts import Citation, ServerToolCall, ServerToolResult, ToolCall, ToolResult
 from modelhook._engine.reply import Chunk, Reply
+from modelhook._tools.errors import ApprovalRequired
 
 from ._text import as_json, escaped, note, stderr, without_controls
 

@@ -17,7 +17,6 @@ from ._api.results import Results
 from ._api.stream import AsyncStream, Stream
 from ._base.background import BackgroundLoop
 from ._base.errors import (
-    ApprovalRequired,
     AuthError,
     BlockedError,
     BudgetError,
@@ -37,7 +36,6 @@ from ._base.errors import (
     RateLimitError,
     ReplyError,
     ToolError,
-    ToolFailed,
     TurnLimitError,
     UnknownNameError,
     UnsupportedError,
@@ -63,6 +61,7 @@ from ._content.storage import dump_messages, load_messages
 from ._content.tokens import estimate_tokens
 from ._engine.approval import Approve, Approver, Decline
 from ._engine.budget import Budget
+from ._engine.compact import Compact
 from ._engine.conversation import OnChange
 from ._engine.cost import cost_of
 from ._engine.middleware import Fallback, RateLimit, Retry
@@ -89,6 +88,7 @@ from ._models.model import (
 from ._models.registry import Registry, default_registry, define_model, lookup_model, stop_using, use
 from ._tools.binding import as_tool
 from ._tools.computer import Computer, Screenshot, WebComputer
+from ._tools.errors import ApprovalRequired, ToolFailed
 from ._tools.kinds import ServerTool, Tool, ToolContext, ToolOutput, Toolset, tool
 from .hookspecs import hookimpl
 
@@ -112,6 +112,7 @@ __all__ = [
     "Chat",
     "Chunk",
     "Citation",
+    "Compact",
     "Computer",
     "ConfigError",
     "ContextLengthError",

@@ -171,7 +171,9 @@ class StandIn:
                 f"{request.model} embeds only text.",
             )
             dimensions = int(each.get("outputDimensionality", vectors.FULL_DIMENSIONS))
-            embeddings.append({"values": vectors.embedding(vectors.text_in(each) or str(each["content"]), dimensions)})
+            embeddings.append(
+                {"values": vectors.embedding(vectors.text_in(each) or str(each["content"]), dimensions)}
+            )
         return {"embeddings": embeddings, "usageMetadata": {"promptTokenCount": vectors.count_tokens(batch)}}
 
     def _list_models(self, request):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 from .._base.arguments import reusable
-from .._base.errors import ApprovalRequired, ConfigError
+from .._base.errors import ConfigError
 from .._content.messages import Message
 from .._content.parts import ToolCall
 from .._content.storage import dump_messages, load_messages
@@ -18,6 +18,7 @@ from .._engine.reply import Chunk, Reader
 from .._engine.run import Run
 from .._engine.toolbox import read_tools
 from .._models.model import Model, default_registry
+from .._tools.errors import ApprovalRequired
 from .._tools.kinds import Tool, ToolOutput
 from .generate import Options
 

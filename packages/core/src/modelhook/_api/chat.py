@@ -73,9 +73,7 @@ class Chat(Spending, Generic[T]):
     ) -> Reply[U]: ...
     def send(self, prompt: Prompt | None = None, **options: Any) -> Reply[Any]:
         """`generate`, as the next turn."""
-        run, holding = self._prepare(prompt, options)
-        with holding:
-            return run_sync(run.finish())
+        return run_sync(_finished(*self._prepare(prompt, options)))
 
     @overload
     async def asend(self, prompt: Prompt | None = None, **options: Unpack[SendOptions]) -> Reply[T]: ...
@@ -89,9 +87,7 @@ class Chat(Spending, Generic[T]):
     ) -> Reply[U]: ...
     async def asend(self, prompt: Prompt | None = None, **options: Any) -> Reply[Any]:
         """`agenerate`, as the next turn."""
-        run, holding = self._prepare(prompt, options)
-        with holding:
-            return await run.finish()
+        return await _finished(*self._prepare(prompt, options))
 
     @overload
     def stream(self, prompt: Prompt | None = None, **options: Unpack[SendOptions]) -> Stream[T]: ...
@@ -167,6 +163,11 @@ class Chat(Spending, Generic[T]):
             error.messages = run.conversation.messages()
             raise error
         self.messages = run.conversation.messages()
+
+
+async def _finished(run: Run, holding: AbstractContextManager[None]) -> Reply[Any]:
+    with holding:
+        return await run.finish()
 
 
 def _merged(model: str | Model, chat: Mapping[str, Any], call: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,14 +1,7 @@
 """The error tree. Every error pickles, since its state is its message and its attributes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from .._content.events import Usage
-    from .._content.messages import Message
-    from .._content.parts import ToolCall
+from typing import Any
 
 
 class ModelhookError(Exception):
@@ -18,13 +11,13 @@ class ModelhookError(Exception):
     """Whether the same request may succeed if sent again."""
     retry_after: float | None = None
     """The seconds that the server asked us to wait."""
-    messages: Sequence[Message] = ()
-    """The conversation so far, finished tool results included. Pass it as `messages=` to resume."""
-    partial: Message | None = None
-    """What arrived of the model turn that failed."""
-    usage: Usage | None = None
-    """The tokens spent before the error."""
-    spent: Sequence[Usage] = ()
+    messages: Sequence[Any] = ()
+    """The `Message` objects so far, tool results included. Pass it as `messages=` to resume."""
+    partial: Any = None
+    """What arrived of the model turn that failed, as a `Message`, or None."""
+    usage: Any = None
+    """The `Usage` spent before the error, or None if no call had begun."""
+    spent: Sequence[Any] = ()
     """The same, request by request. `modelhook.cost_of` prices them."""
 
     def __init__(self, message: str, *, retryable: bool | None = None) -> None:
@@ -135,25 +128,9 @@ class BudgetError(ModelhookError):
     """The call's `Budget` is used up. Resume from `messages` with a larger one."""
 
 
-class ApprovalRequired(ModelhookError):
-    """The `calls` await approval. Resume from `messages` with `approve=`."""
-
-    def __init__(self, message: str, *, calls: Sequence[ToolCall] = ()) -> None:
-        super().__init__(message)
-        self.calls = list(calls)
-
-
 class ToolError(ModelhookError):
     """Raise this in a tool to tell the model what went wrong."""
 
 
 class NotStarted(ModelhookError):
     """Raise this in a tool that has done nothing yet. The call stops, and resuming runs the tool."""
-
-
-class ToolFailed(ModelhookError):
-    """The tool behind `call` raised something other than `ToolError`, which is this error's cause."""
-
-    def __init__(self, message: str, *, call: ToolCall | None = None) -> None:
-        super().__init__(message)
-        self.call = call

@@ -44,7 +44,8 @@ async def call_model(request: Request, scope: Scope) -> AsyncGenerator[Event, No
         finally:
             attempt.message = message = turn.message()
             if estimate := not turn.spent and message.parts:
-                guess = scope.charge(_estimated(admitted, message), attempt, can.free)
+                guess = Usage(request_tokens(admitted), estimate_tokens([message]), estimated=True)
+                guess = scope.charge(guess, attempt, can.free)
         if estimate:
             yield guess
         attempt.finish = finish = turn.finish
@@ -87,9 +88,10 @@ def _checked(event: Event, model: Model) -> Event:
     return event
 
 
-def _estimated(request: Request, reply: Message) -> Usage:
-    tools = sum(text_tokens((tool.name, tool.description, tool.parameters)) for tool in request.tools)
-    return Usage(estimate_tokens(request.messages) + tools, estimate_tokens([reply]), estimated=True)
+def request_tokens(request: Request) -> int:
+    """An estimate of all that the model has to read."""
+    declared = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
+    return estimate_tokens(request.messages) + sum(map(text_tokens, [*declared, request.output_schema or ""]))
 
 
 def _check_ending(request: Request, finish: Finish, reply: Message, thinking: int) -> None:

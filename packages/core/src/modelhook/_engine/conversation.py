@@ -11,7 +11,7 @@ from .._content import history
 from .._content.events import Usage
 from .._content.messages import Message
 from .._content.parts import ToolCall
-from .results import Results
+from .results import TurnResults
 
 OnChange = Callable[[list[Message]], Awaitable[object] | object]
 """What `on_change=` takes: a plain or async function that saves a conversation."""
@@ -27,7 +27,7 @@ class Conversation:
         self._progressed = False
         self._visible_turns = sum(message.role == "model" for message in messages)
         self._settled = messages
-        self._results: Results | None = None
+        self._results: TurnResults | None = None
         self._ids: set[str] | None = None
         self._spent = spent
         self._billed = 0  # how much of `spent` belongs to a settled message
@@ -76,10 +76,10 @@ class Conversation:
     def ask_for_json(self) -> None:
         self._settled.append(history.ASK_FOR_JSON)
 
-    def open_results(self) -> Results:
+    def open_results(self) -> TurnResults:
         earlier = self._settled[-1] if self._settled[-1].role == "tool" else None
         calls = self._settled[-2 if earlier else -1].tool_calls
-        self._results = Results(calls, earlier, self.save if self._on_change else None, self.starting)
+        self._results = TurnResults(calls, earlier, self.save if self._on_change else None, self.starting)
         return self._results
 
     def close_results(self) -> None:

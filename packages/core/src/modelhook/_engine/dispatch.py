@@ -5,16 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from .._base.errors import ApprovalRequired, InputError, ModelhookError, ToolError
+from .._base.errors import InputError, ModelhookError, ToolError
 from .._content.messages import Message
 from .._content.parts import ToolCall
 from .._tools.binding import bind
+from .._tools.context import check_context
+from .._tools.errors import ApprovalRequired
 from .._tools.kinds import Tool, ToolContext
 from . import repeats
 from .approval import Approve, Approver, Decline, ask, check_approver, needs_approval
 from .execution import Execution, failed
 from .reply import Reader
-from .results import Results
+from .results import TurnResults
 from .scope import Scope
 from .steps import ToolRun
 from .toolbox import Toolbox
@@ -30,8 +32,16 @@ class Dispatcher:
         self._approve = approve
         self._context = context
 
+    def check_context(self) -> None:
+        for tool in self._toolbox.by_name.values():
+            check_context(tool, self._context)
+
     async def answer(
-        self, calls: Sequence[ToolCall], messages: Sequence[Message], results: Results, resumed: bool = False
+        self,
+        calls: Sequence[ToolCall],
+        messages: Sequence[Message],
+        results: TurnResults,
+        resumed: bool = False,
     ) -> None:
         """Runs async tools concurrently and the others in order. Tools that have started get to finish.
 
@@ -81,7 +91,7 @@ class Dispatcher:
             execution.make_way()
 
     async def _cleared(
-        self, tool: Tool | None, context: ToolContext, results: Results, approve: Approver | None
+        self, tool: Tool | None, context: ToolContext, results: TurnResults, approve: Approver | None
     ) -> Execution | None:
         """The call, ready to run, or None if it has been answered without that."""
         call = context.call
@@ -121,7 +131,7 @@ class Dispatcher:
         return replace(execution, approved=True)
 
     async def _refuse(
-        self, call: ToolCall, results: Results, why: Literal["invalid", "declined", "repeated"], told: str
+        self, call: ToolCall, results: TurnResults, why: Literal["invalid", "declined", "repeated"], told: str
     ) -> None:
         result = replace(call.result(told, is_error=True), approved=False if why == "declined" else None)
         results.put(result)

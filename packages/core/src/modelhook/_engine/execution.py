@@ -14,14 +14,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._base.errors import ApprovalRequired, BudgetError, ModelhookError, NotStarted, ToolError, ToolFailed
+from .._base.errors import BudgetError, ModelhookError, NotStarted, ToolError
 from .._base.sync import run_blocking
 from .._content.parts import Media, ToolCall, ToolResult
 from .._tools.callables import is_async
+from .._tools.errors import ApprovalRequired, ToolFailed
 from .._tools.kinds import Tool, ToolContext, ToolOutput
 from .approval import Approver
 from .reply import Reader
-from .results import Results
+from .results import TurnResults
 from .scope import Scope
 from .steps import ToolRun
 
@@ -54,7 +55,7 @@ class Execution:
     tool: Tool
     context: ToolContext
     function: Callable[[], Any]
-    results: Results
+    results: TurnResults
     scope: Scope
     approve: Approver | None
     reader: Reader | None
@@ -150,10 +151,7 @@ class Execution:
         with _beginning:
             if self._over:
                 return None
-            if self._runs_once():
-                self.results.put(self.interrupted())
-            if loop := self._announced_on:
-                loop.call_soon_threadsafe(self.make_way)
+            self._note_start()
         try:
             value = self.function()
         except (Exception, asyncio.CancelledError) as error:
@@ -162,6 +160,16 @@ class Execution:
             return value
         self._record(value)
         return None
+
+    def _note_start(self) -> None:
+        if self._runs_once():
+            try:
+                self.results.put(self.interrupted())
+                if loop := self._announced_on:
+                    loop.call_soon_threadsafe(self.make_way)
+            except KeyboardInterrupt:
+                self.results.reopen(self.call)
+                raise
 
     def _failure(self, error: BaseException) -> ToolOutput:
         if isinstance(error, ToolError):

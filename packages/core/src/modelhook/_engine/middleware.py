@@ -145,7 +145,7 @@ class Fallback:
 
     def __call__(self, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
         # Built first, so that a wrong name or option shows now and not during an outage.
-        requests = [_for_model(request, model, config) for model, config in self.models]
+        requests = [for_model(request, model, config) for model, config in self.models]
         errors: list[ModelhookError] = []
 
         def recover(error: ModelhookError) -> tuple[float, Request, list[Event]]:
@@ -170,7 +170,7 @@ class Fallback:
         return _attempts(request, call_next, recover)
 
 
-def _for_model(
+def for_model(
     request: Request, name: str | Model, config: GenerationConfig | Mapping[str, Any] | None
 ) -> Request:
     model = as_model(name, request.registry)

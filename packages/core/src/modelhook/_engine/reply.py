@@ -1,7 +1,5 @@
 """What the caller gets back."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Generic, Literal, Protocol
@@ -30,7 +28,7 @@ class Chunk:
     """The turn before was rejected as invalid output: discard its text and start over."""
     agent: ToolCall | None = None
     """The call to an agent that is at work. Then `inner` is all that this chunk holds."""
-    inner: Chunk | None = None
+    inner: "Chunk | None" = None
     """A chunk of that agent's own conversation."""
 
 

@@ -7,7 +7,7 @@ from .._content.messages import Message
 from .._content.parts import Citation, ToolCall, ToolResult
 
 
-class Results:
+class TurnResults:
     """In call order at every moment, so that the conversation can be saved or resumed at any point."""
 
     def __init__(

@@ -134,6 +134,7 @@ class Run:
         toolbox, conversation = self._toolbox, self.conversation
         if self._tools:
             await toolbox.add(self._tools, self._model, self.call.registry)
+            self._dispatcher.check_context()
         toolbox.check_choice(self._tool_choice)
         request = Request(
             self._model,

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from .._base.errors import ApprovalRequired
 from .._content.events import Adjustment, Finish, Usage
 from .._content.messages import Message
 from .._content.parts import ToolCall, ToolResult
 from .._models.model import Model, Registry, Request
+from .._tools.errors import ApprovalRequired
 from .cost import Spending
 from .reply import Reply
 

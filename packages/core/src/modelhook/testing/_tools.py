@@ -7,12 +7,12 @@ from typing import Any
 import pytest
 
 from .._api.generate import agenerate
-from .._base.errors import ToolFailed
 from .._content.events import Event
 from .._content.parts import ToolCall
 from .._models.capabilities import Capabilities
 from .._models.model import Registry, Request, default_registry
 from .._tools.binding import as_tool
+from .._tools.errors import ToolFailed
 from .._tools.kinds import Tool
 from ._check import check, in_one_line, require
 

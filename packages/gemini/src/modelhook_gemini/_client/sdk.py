@@ -92,6 +92,7 @@ async def sdk_client(
 
 def _relay(client: Any) -> Any:
     """An async transport that sends on the user's sync client."""
+
     class Relay(httpx2.AsyncBaseTransport):
         async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
             options = {"headers": request.headers.raw, "content": await request.aread()}

@@ -11,7 +11,7 @@ from ..._base.errors import InputError
 from ..._content.parts import Citation, Part, ToolCall, ToolResult
 from ..._engine.approval import Answer, Approver, ask
 from ..._engine.dispatch import Dispatcher
-from ..._engine.results import Results
+from ..._engine.results import TurnResults
 from ..._engine.scope import Scope
 from ..._engine.toolbox import Toolbox
 from ..._tools.callables import is_async
@@ -28,7 +28,7 @@ class LiveCall:
     turn: int
     asked_as: str
     """The id under which the model asked last."""
-    results: Results
+    results: TurnResults
     result: asyncio.Future[ToolResult] = field(default_factory=asyncio.Future)
     task: asyncio.Task[None] | None = None
     started: bool = False
@@ -47,7 +47,7 @@ class Calls:
         spawn: Callable[[Awaitable[None]], asyncio.Task[None]],
     ) -> None:
         self.toolbox = Toolbox()
-        self._dispatcher = Dispatcher(
+        self.dispatcher = Dispatcher(
             self.toolbox, scope, self._ask_in_order if callable(approve) else approve, context
         )
         self.unfinished: list[LiveCall] = []
@@ -76,7 +76,7 @@ class Calls:
                 job.before_drop, job.asked_as, job.turn = False, call.id, turn
                 self._cut_off = [each for each in self._cut_off if each is not job]
                 return job
-        self.unfinished.append(job := LiveCall(call, turn, call.id, Results([call])))
+        self.unfinished.append(job := LiveCall(call, turn, call.id, TurnResults([call])))
         self._show(self.toolbox.shown(call))
         if self.toolbox.runs_here(call, self._run_tools):
             job.task = self._spawn(self._run(job))
@@ -122,7 +122,7 @@ class Calls:
         try:
             async with self._in_order if ordered else nullcontext():
                 job.started = True
-                await self._dispatcher.answer([call], self._transcript.messages(), job.results)
+                await self.dispatcher.answer([call], self._transcript.messages(), job.results)
         except Exception:
             failed = True  # the session ends, so the model is owed nothing
             raise

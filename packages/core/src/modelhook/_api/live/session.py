@@ -9,7 +9,6 @@ from typing import Any, Never, Self
 from ..._base.arguments import check_count
 from ..._base.deadline import Deadline
 from ..._base.errors import (
-    ApprovalRequired,
     ConfigError,
     DeadlineError,
     InputError,
@@ -33,6 +32,7 @@ from ..._models.config import GenerationConfig
 from ..._models.live import LiveSignal
 from ..._models.model import Model, Request, config_for
 from ..._models.registry import Registry, as_model
+from ..._tools.errors import ApprovalRequired
 from ..generate import Options
 from .audio import as_pcm, is_audio, is_wav
 from .dialogue import Dialogue
@@ -131,6 +131,7 @@ class LiveSession(Spending):
             raise UnsupportedError(f"{model.id} holds no live sessions (its capability live is off).")
         toolbox = dialogue.calls.toolbox
         await self._deadline.enforce(toolbox.add(self._tools or (), model, registry), "Listing the tools")
+        dialogue.calls.dispatcher.check_context()
         if all(message.role == "system" for message in self._request.messages):
             can = can.overridden_by(Capabilities(multiturn=True))  # there is no earlier turn to refuse
         request, notes = admit(

@@ -1,0 +1,163 @@
+"""Middleware that keeps a long conversation inside a limit."""
+
+import hashlib
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+from itertools import pairwise
+
+from .._base.arguments import check_count
+from .._base.errors import ConfigError, ContextLengthError
+from .._content.events import Adjustment, Event, Usage
+from .._content.messages import Message
+from .._content.parts import Media, Opaque, ProviderData, Text, ToolCall, ToolResult
+from .._content.tokens import estimate_tokens, shortened, text_tokens
+from .._models.model import Handler, Model, Request
+from .._models.turn import Turn
+from .attempt import request_tokens
+from .compaction import Plan
+from .middleware import for_model
+
+_ISSUER = "modelhook/compact"
+_LEAST_ROOM = 40
+_MOST_REMEMBERED = 256
+_MOST_RESULT_TOKENS = 200
+_ASK = (
+    "{text}\n\nThe text above is from a conversation. List the facts in it that may matter later, in at most "
+    "{words} words: names, numbers, dates, decisions, wishes and what was done. Write only the list."
+)
+
+
+class Compact:
+    """Keeps each request within `max_tokens`, or within the model's context window.
+
+    It first clears old tool results, and then has earlier turns summarised: by `model` if one is given, or
+    else by the call's own. The conversation itself stays whole, and `reply.adjustments` says what was done.
+    A summary is made once. It is remembered here, and saved in the conversation with the next model turn.
+    """
+
+    def __init__(self, max_tokens: int | None = None, *, model: str | Model | None = None) -> None:
+        if max_tokens is not None:
+            check_count("max_tokens", max_tokens, 1)
+        self._max_tokens = max_tokens
+        self._model = model
+        self._remembered: dict[str, str] = {}
+
+    async def __call__(self, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
+        system = [each for each in request.messages if each.role == "system"]
+        messages, saved = _without_notes([each for each in request.messages if each.role != "system"])
+        limit = self._max_tokens or await _window_for(request)
+        room = limit - request_tokens(request.replace(messages=system))
+        refusal = ContextLengthError(
+            f"The newest message does not fit in {limit} tokens beside the system message and the tools. "
+            "Shorten it, or raise the limit of Compact."
+        )
+        while room >= _LEAST_ROOM:
+            plan = Plan(messages, room)
+            delivering = False
+            try:
+                key, notes = await self._notes(plan, saved, request, call_next)
+                kept = plan.apply(notes)
+                if (size := estimate_tokens(kept)) > room:
+                    break
+                if kept != messages:
+                    yield _adjustment(plan)
+                sent = [*system, *kept] if kept != messages or saved else request.messages
+                async for event in call_next(request.replace(messages=tuple(sent))):
+                    delivering = delivering or not isinstance(event, Adjustment | Usage)
+                    yield event
+            except ContextLengthError as error:  # the model counts more tokens than we guessed
+                if delivering:
+                    raise
+                refusal, size = error, min(room, estimate_tokens(plan.apply("")))
+                while room >= max(size, 1):  # by fixed steps, so that the next turn finds the same plan
+                    room = room * 3 // 4
+            else:
+                if notes and key not in saved:
+                    yield Opaque(provider_data=ProviderData(_ISSUER, {key: notes}))
+                return
+        raise refusal
+
+    async def _notes(
+        self, plan: Plan, saved: dict[str, str], request: Request, call_next: Handler
+    ) -> tuple[str, str]:
+        """The notes for the plan's last cut, and the key under which they are kept."""
+        digest, key, notes = hashlib.sha256(), "", ""
+        missing: list[tuple[str, list[str]]] = []
+        for start, end in pairwise([0, *plan.cuts]):
+            lines = list(_transcript(plan.messages[start:end]))
+            digest.update(repr((plan.room, lines)).encode())
+            missing.append((key := digest.hexdigest()[:32], lines))
+            if known := saved.get(key) or self._remembered.get(key):
+                notes, missing = known, []
+        for each, lines in missing:
+            for text in _in_pieces("\n".join(lines), plan.room * 2 // 3):
+                notes = f"{notes}\n{await self._summary(text, plan, request, call_next)}".strip()
+                if text_tokens(notes) > plan.notes_room:
+                    notes = shortened(await self._summary(notes, plan, request, call_next), plan.notes_room)
+            self._remembered = dict(list(self._remembered.items())[1 - _MOST_REMEMBERED :]) | {each: notes}
+        return key, notes
+
+    async def _summary(self, text: str, plan: Plan, request: Request, call_next: Handler) -> str:
+        """It goes through the middleware inside this one, such as a redactor or a fallback."""
+        asking = request if self._model is None else for_model(request, self._model, {})
+        limits = {"max_output_tokens": min(plan.room // 3, 8192), "stop_sequences": None}
+        prompt = Message.user(_ASK.format(text=text, words=min(plan.notes_room // 3, 500)))
+        turn = Turn()
+        asked = Request(
+            asking.model,
+            (prompt,),
+            asking.config.model_copy(update=limits),
+            asking.registry,
+            deadline=request.deadline,
+        )
+        async with aclosing(call_next(asked)) as events:
+            async for event in events:
+                turn.add(event)
+        return turn.message().text.strip()
+
+
+async def _window_for(request: Request) -> int:
+    """The model's window, less room for its reply."""
+    window = (await request.model.resolve_capabilities(request.registry)).context_window
+    if window is None:
+        raise ConfigError(f"The context window of {request.model.id} is not known. Give Compact max_tokens=.")
+    return window - min(request.config.max_output_tokens or 16_384, window // 4)
+
+
+def _without_notes(messages: list[Message]) -> tuple[list[Message], dict[str, str]]:
+    """Takes the saved summaries out of a conversation."""
+    saved: dict[str, str] = {}
+    for index, message in enumerate(messages):
+        if found := [part for part in message.parts if part.data_for(_ISSUER)]:
+            saved |= found[-1].data_for(_ISSUER) or {}
+            messages[index] = replace(
+                message, parts=tuple(part for part in message.parts if part not in found)
+            )
+    return messages, saved
+
+
+def _transcript(messages: Sequence[Message]) -> Iterator[str]:
+    for message in messages:
+        for part in message.parts:
+            match part:
+                case Text(text=text) if text:
+                    yield f"{'User' if message.role == 'user' else 'Assistant'}: {text}"
+                case Media():
+                    yield f"Attachment: {part.name or part.mime_type}"
+                case ToolCall():
+                    yield f"Assistant called {part.name} with {part.arguments}"
+                case ToolResult():
+                    yield f"Result of {part.name}: {shortened(part.text, _MOST_RESULT_TOKENS)}"
+
+
+def _in_pieces(text: str, tokens: int) -> list[str]:
+    size = len(text) // (text_tokens(text) // tokens + 1) + 1
+    return [text[start : start + size] for start in range(0, len(text), size)]
+
+
+def _adjustment(plan: Plan) -> Adjustment:
+    done = (
+        f"Summarised the first {plan.cuts[-1]} messages" if plan.cuts else "Cleared or shortened tool results"
+    )
+    return Adjustment("compacted", f"{done}, so that the request would fit.")

@@ -1,0 +1,22 @@
+"""The errors that name a tool call."""
+
+from collections.abc import Sequence
+
+from .._base.errors import ModelhookError
+from .._content.parts import ToolCall
+
+
+class ApprovalRequired(ModelhookError):
+    """The `calls` await approval. Resume from `messages` with `approve={call.id: True}`."""
+
+    def __init__(self, message: str, *, calls: Sequence[ToolCall] = ()) -> None:
+        super().__init__(message)
+        self.calls = list(calls)
+
+
+class ToolFailed(ModelhookError):
+    """The tool behind `call` raised something other than `ToolError`, which is this error's cause."""
+
+    def __init__(self, message: str, *, call: ToolCall | None = None) -> None:
+        super().__init__(message)
+        self.call = call

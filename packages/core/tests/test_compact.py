@@ -1,0 +1,111 @@
+import random
+from itertools import pairwise
+
+import pytest
+
+import modelhook
+from modelhook import Capabilities, Chat, Compact, Message, ToolCall, estimate_tokens
+
+
+class Server:
+    """Reads a page on request, and refuses what is over its `window`."""
+
+    def __init__(self, window=None, declared=None):
+        self.requests, self.summaries, self.window = [], [], window
+        can = Capabilities(multiturn=True, system_role=True, tools=True, context_window=declared)
+        self.model = modelhook.Registry().define_model("own", "v1", self.generate, capabilities=can)
+
+    async def generate(self, request):
+        last = request.messages[-1]
+        if self.window and estimate_tokens(request.messages) > self.window:
+            raise modelhook.ContextLengthError("Too long.")
+        if last.text.endswith("Write only the list."):
+            self.summaries.append(last.text)
+            yield f"Summary {len(self.summaries)}."
+            return
+        self.requests.append(request.messages)
+        if "read " in last.text:
+            yield ToolCall("page", {"words": int(last.text.split()[-1])})
+        else:
+            yield "Noted."
+
+
+def page(words: int):
+    return "word " * words
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_conversation_stays_inside_the_limit_whole_and_paired(seed):
+    chance, server = random.Random(seed), Server()
+    chat = Chat(server.model, system="Be brief.", tools=[page], middleware=[Compact(max_tokens=1000)])
+    prompts = [
+        chance.choice([f"{n} read {chance.choice([5, 150, 3000])}", f"{n} " + "fact " * chance.randrange(80)])
+        for n in range(60)
+    ]
+    replies = [chat.send(prompt) for prompt in prompts]
+    assert [each.text for each in chat.messages if each.role == "user"] == prompts
+    assert all(len(result.content) % 5 == 0 for each in chat.messages for result in each.tool_results)
+    assert "compacted" in {each.kind for each in replies[-1].adjustments}
+    assert len(set(server.summaries)) == len(server.summaries) > 0
+    for sent in server.requests:
+        assert estimate_tokens(sent) <= 1000
+        assert [each.role for each in sent[:2]] == ["system", "user"]
+        calls = [call.id for each in sent for call in each.tool_calls]
+        assert calls == [result.id for each in sent for result in each.tool_results]
+
+
+def talk(server, turns, middleware):
+    messages = []
+    for number in range(turns):
+        messages = modelhook.load_messages(modelhook.dump_messages(messages))
+        messages = modelhook.generate(
+            server.model, f"{number} " + "fact " * 30, messages=messages, middleware=middleware()
+        ).messages
+    return messages
+
+
+def test_a_summary_is_saved_with_the_conversation_and_the_prefix_is_stable_between_them():
+    server = Server(declared=1200)
+    talk(server, 80, lambda: [Compact()])
+    changes = sum(later[: len(earlier)] != earlier for earlier, later in pairwise(server.requests))
+    assert changes == len({each[0].parts[0].text for each in server.requests}) - 1 < 12
+    assert len(set(server.summaries)) == len(server.summaries)
+    assert "Summary 1." in server.requests[-1][0].text
+
+
+def test_old_results_are_cleared_before_anything_is_summarised(call):
+    server = Server()
+    messages = []
+    for _ in range(4):
+        messages = call(
+            server.model, "read 200", messages=messages, tools=[page], middleware=[Compact(800)]
+        ).messages
+    contents = [result.content for each in server.requests[-1] for result in each.tool_results]
+    assert ("cleared" in contents[0], contents[-1], server.summaries) == (True, page(200), [])
+
+
+def test_a_long_history_is_summarised_once_through_the_inner_middleware():
+    def redact(request, call_next):
+        hidden = [Message(each.role, each.text.replace("secret", "***")) for each in request.messages]
+        return call_next(request.replace(messages=hidden))
+
+    server, compact = Server(window=600), Compact(600)
+    history = [Message.user("secret " * 50), Message.model("Noted.")] * 30
+    made = []
+    for _ in range(2):
+        modelhook.generate(server.model, "Well?", messages=history, middleware=[compact, redact])
+        made.append(len(server.summaries))
+    assert made[0] == made[1] > 1
+    assert "secret" not in "".join(server.summaries)
+
+
+def test_a_window_that_is_smaller_than_declared_is_found():
+    server = Server(window=500, declared=4000)
+    assert len(talk(server, 30, lambda: [Compact()])) == 60
+
+
+def test_what_cannot_fit_is_refused():
+    with pytest.raises(modelhook.ContextLengthError, match="newest message"):
+        modelhook.generate("mock/echo", "word " * 500, middleware=[Compact(100)])
+    with pytest.raises(modelhook.ConfigError, match="max_tokens"):
+        modelhook.generate(Server().model, "Hi", middleware=[Compact()])
