@@ -9,7 +9,7 @@ import pytest
 
 import modelhook
 
-_PROVIDER_VARIABLES = ("GEMINI_", "GOOGLE_", "OLLAMA_", "OPENAI_", "MODELHOOK_MODEL")
+_PROVIDER_VARIABLES = ("ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_", "OPENAI_", "MODELHOOK_MODEL")
 
 
 def _absent(reason):
@@ -55,6 +55,17 @@ def gemini(monkeypatch):
     with StandIn() as server:
         monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", server.url)
         monkeypatch.setenv("GEMINI_API_KEY", server.key)
+        yield server
+
+
+@pytest.fixture
+def claude(monkeypatch):
+    """The strict stand-in for Anthropic, with its address and key in the environment."""
+    from anthropic_standin import StandIn
+
+    with StandIn() as server:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", server.key)
         yield server
 
 

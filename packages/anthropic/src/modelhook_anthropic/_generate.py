@@ -1,0 +1,112 @@
+"""One model turn over HTTP."""
+
+import re
+from collections.abc import AsyncIterator
+
+from modelhook import (
+    Adjustment,
+    Event,
+    IncompleteReplyError,
+    ModelhookError,
+    Opaque,
+    ProviderData,
+    ProviderError,
+    Request,
+)
+
+from ._body import encode
+from ._config import GenerationConfig, Json
+from ._decode import Decoder
+from ._messages import without_blanks, without_citations, without_thinking
+from ._server import Endpoint, Server, explained
+from ._usage import usages
+
+MAX_PAUSES = 20
+
+_STALE_THINKING = Adjustment(
+    "stale_thinking", "Left out earlier thinking, which Anthropic refuses once what came before it changes."
+)
+_STALE_CITATIONS = Adjustment("stale_citations", "Left out earlier citations, whose sources have changed.")
+_BLANKS = Adjustment("refused_history", "Left out the blocks of white space in earlier replies.")
+_NEW_CONTAINER = Adjustment("new_container", "The sandbox had expired, so code runs in a new, empty one.")
+_LARGE_SCHEMA = re.compile(r"grammar is too large|schema is too complex|too many (optional|parameters with)")
+
+
+async def generate(endpoint: Endpoint, request: Request[GenerationConfig]) -> AsyncIterator[Event]:
+    server = endpoint.resolve(request.registry)
+    encoded = encode(request, server.issuer)
+    for note in encoded.notes:
+        yield note
+    decoder = Decoder(server, request.messages)
+    body, repairs, pauses = encoded.body, [], 0
+    while True:
+        decoder.begin(encoded.parameter_names)
+        sent, local = body, False
+        if decoder.blocks:
+            sent = {
+                **body,
+                "messages": [*body["messages"], {"role": "assistant", "content": decoder.blocks[:]}],
+            }
+            sent |= {"container": decoder.container} if decoder.container else {}
+        try:
+            async with server.send("messages", sent, request.config.betas) as response:
+                local = server.is_local_engine(response)
+                kind = response.headers.get("content-type", "")
+                if "event-stream" in kind or (sent.get("stream") and "json" not in kind):
+                    async for data in response.events():
+                        for event in decoder.feed(data):
+                            yield event
+                else:
+                    for event in decoder.feed(await response.json()):
+                        yield event
+                for event in decoder.end():
+                    yield event
+                spent = usages(decoder.counts, local)
+        except ModelhookError as error:
+            if decoder.counts:
+                for usage in usages(decoder.counts, local):
+                    yield usage
+            if not isinstance(error, ProviderError):
+                raise
+            repair = None if decoder.message else _repaired(body, error, request, server)
+            if repair is None or repair[0] == body or repair[1] in repairs:
+                raise explained(error) from error.__cause__
+            body, note = repair
+            repairs.append(note)
+            yield note
+            continue
+        for usage in spent:
+            yield usage
+        if decoder.message["stop_reason"] != "pause_turn":
+            break
+        if (pauses := pauses + 1) > MAX_PAUSES:
+            raise IncompleteReplyError(
+                f"{request.model.id} had not finished after {pauses} requests. Set max_uses on its tools.",
+                reason="pause_turn",
+                retryable=False,
+            )
+    if _STALE_THINKING in repairs:  # this turn's thinking is bound to a history without it
+        yield Opaque(provider_data=ProviderData(server.issuer, {"earlier_thinking_refused": True}))
+    for event in decoder.finish():
+        yield event
+
+
+def _repaired(
+    body: Json, error: ProviderError, request: Request[GenerationConfig], server: Server
+) -> tuple[Json, Adjustment] | None:
+    """The body without what only the server could tell that it would refuse. A refusal is not billed."""
+    if error.status not in (400, 404):
+        return None
+    complaint = str(error.body).lower()
+    if "bound to a different" in complaint:
+        return {**body, "messages": without_thinking(body["messages"])}, _STALE_THINKING
+    if re.search(r"content\.\d+\S*\.citations", complaint):
+        return {**body, "messages": without_citations(body["messages"])}, _STALE_CITATIONS
+    if "non-whitespace" in complaint:
+        return {**body, "messages": without_blanks(body["messages"])}, _BLANKS
+    if re.search(r"container.{0,60}(not found|expired)", complaint):
+        return {key: value for key, value in body.items() if key != "container"}, _NEW_CONTAINER
+    if _LARGE_SCHEMA.search(complaint) and request.output_schema is not None:
+        prompted = encode(request, server.issuer, enforce_schema=False)
+        return {**prompted.body, "messages": body["messages"]}, prompted.notes[-1]
+    return None
