@@ -1,5 +1,6 @@
 import json
 import pickle
+from decimal import Decimal
 
 import jsonschema
 import pytest
@@ -361,3 +362,13 @@ def test_a_call_that_lacks_an_argument_twice_is_made_again_under_its_schema(call
     assert [bool(each.output_schema) for each in requests] == [False, False, True, False]
     assert list(requests[2].messages) == list(requests[0].messages)
     assert (reply.text, kinds(reply)) == ("It shipped.", ["tool_call_retry"])
+
+
+@pytest.mark.parametrize("form", ['{"name": "pay", "arguments": {"amount": %s}}', "pay(amount=%s)"])
+def test_a_written_number_keeps_every_digit(form):
+    def pay(amount: Decimal) -> str:
+        return str(amount)
+
+    model, _ = adapted(form % "-1.234567890123456789", "Paid.")
+    reply = modelhook.generate(model, "Pay.", tools=[pay])
+    assert reply.messages[2].tool_results[0].content == "-1.234567890123456789"

@@ -5,9 +5,12 @@ import threading
 from collections import defaultdict, deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import click
 import ollama
 import pytest
+from click.testing import CliRunner
 
+import modelhook
 from modelhook_ollama import _server
 
 
@@ -21,7 +24,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write("\n".join(map(json.dumps, lines)).encode())
 
-    do_GET = do_POST
+    do_GET = do_DELETE = do_POST
 
     def log_message(self, *_):
         pass
@@ -89,3 +92,15 @@ def server(monkeypatch):
         monkeypatch.setenv("OLLAMA_HOST", standin.url)
         yield standin
         standin.shutdown()
+
+
+@pytest.fixture
+def command():
+    """Runs `modelhook ollama ...`, and raises its errors."""
+
+    def run(*arguments, registry=None, env=None):
+        group = click.Group()
+        (registry or modelhook.Registry()).call_hook("ollama", "register_commands", group=group)
+        return CliRunner(env=env).invoke(group, list(map(str, arguments)), catch_exceptions=False)
+
+    return run

@@ -1,10 +1,12 @@
 """Each thing that a real Ollama does silently, and what the plugin makes of it."""
 
 import json
+import re
 import uuid
 from typing import Annotated, Literal
 
 import httpx
+import ollama_server
 import pytest
 from pydantic import BaseModel, Field
 
@@ -15,7 +17,8 @@ from modelhook.testing import ModelConformance
 
 pytestmark = pytest.mark.usefixtures("real_ollama")
 
-MODEL, PLAIN, EMBEDDER = "ollama/smol360", "ollama/smol360-plain", "ollama/all-minilm"
+MODEL, EMBEDDER = "ollama/granite350", "ollama/all-minilm"
+WEAK, PLAIN = "ollama/smol360", "ollama/smol360-plain"
 SHORT = {"temperature": 0, "max_output_tokens": 8}
 ENOUGH = {"temperature": 0, "max_output_tokens": 60}
 
@@ -65,14 +68,33 @@ def tap(real_ollama):
 
 
 @pytest.fixture
-def tiny_window(real_ollama):
-    """The test model under another name, whose window starts at 64 tokens."""
-    with httpx.Client(base_url=real_ollama, trust_env=False, timeout=60) as client:
-        model = {"model": "tiny-window"}
-        made = client.post("/api/create", json=model | {"from": "smol360", "parameters": {"num_ctx": 64}})
-        made.raise_for_status()
-        yield "ollama/tiny-window"
-        client.request("DELETE", "/api/delete", json=model)
+def tiny_window(real_ollama, command):
+    """The weak model under another name, whose window starts at 64 tokens."""
+    command("create", "tiny-window", "--force", "--from", WEAK, "-o", "num_ctx", 64)
+    yield "ollama/tiny-window"
+    command("delete", "tiny-window")
+
+
+def test_a_model_is_created_from_a_file_shown_listed_and_deleted(command):
+    name = f"made-{uuid.uuid4().hex[:8]}"
+    create = ["create", name, "--from", ollama_server.GGUF, "-o", "stop", "END", "-o", "top_k", 3]
+    assert command(*create).stdout == f"Created {name}.\n"
+    try:
+        assert re.search(r"context length +32768\n.*top_k 3", command("show", name).stdout, re.DOTALL)
+        assert json.loads(command("show", name, "--json").stdout)["details"]["family"] == "granite"
+        assert f"{name}:latest" in command("list").stdout
+        with pytest.raises(ConfigError, match="--force"):
+            command(*create)
+    finally:
+        command("delete", name)
+    with pytest.raises(modelhook.NotFoundError):
+        command("delete", name)
+
+
+def test_a_file_that_the_server_lacks_is_uploaded_and_judged(command, tmp_path):
+    (file := tmp_path / "notes.gguf").write_text("No model.")
+    with pytest.raises(modelhook.ProviderError, match=r"(?i)magic|GGUF"):
+        command("create", "never-made", "--from", file)
 
 
 def test_a_long_conversation_gets_a_larger_window_and_keeps_it(tap, tiny_window):
@@ -88,15 +110,15 @@ def test_a_long_conversation_gets_a_larger_window_and_keeps_it(tap, tiny_window)
 def test_a_fixed_window_cuts_neither_prompt_nor_reply(call):
     config = {"temperature": 0, "num_ctx": 32}
     with pytest.raises(ContextLengthError, match=r"The prompt .* 32 tokens"):
-        call(MODEL, "word " * 40, config=config)
+        call(WEAK, "word " * 40, config=config)
     with pytest.raises(ContextLengthError, match=r"The reply .* 32 tokens") as caught:
-        call(MODEL, "Write a long story.", config=config)
+        call(WEAK, "Write a long story.", config=config)
     assert caught.value.partial.text
 
 
 def test_a_window_above_the_models_limit_is_refused():
     with pytest.raises(ConfigError, match="at most 8192"):
-        modelhook.generate(MODEL, "Hi", config={"num_ctx": 8193})
+        modelhook.generate(WEAK, "Hi", config={"num_ctx": 8193})
 
 
 def test_text_too_long_to_embed_is_refused_unless_it_may_be_cut():
@@ -138,7 +160,7 @@ def test_a_tools_whole_schema_reaches_the_model(tap):
         """Adopt a pet."""
 
     tap.extra = {"_debug_render_only": True}
-    prompt = tap.generate(MODEL, "Hi", tools=[adopt], tool_choice="auto").text
+    prompt = tap.generate(WEAK, "Hi", tools=[adopt], tool_choice="auto").text
     [shown] = json.loads(prompt.partition("<tools>")[2].partition("</tools>")[0])
     assert shown == tap.chats[0][0]["tools"][0]
     parameters = shown["function"]["parameters"]
@@ -199,7 +221,7 @@ def test_a_call_written_as_prose_is_recovered(tap):
         )
     ]
     reply = tap.generate(
-        MODEL,
+        WEAK,
         "Where is order A-17?",
         messages=examples,
         tools=[get_order_status],
@@ -248,4 +270,4 @@ class TestConformance(ModelConformance):
     def connect(self, url, key):
         registry = modelhook.Registry()
         modelhook_ollama.init(modelhook_ollama.Config(url, key), registry=registry)
-        return modelhook_ollama.model("smol360", registry=registry)
+        return modelhook_ollama.model("granite350", registry=registry)

@@ -1,8 +1,11 @@
 """Embeddings, listing, pulls and hosted search, on the stand-in."""
 
-import click
+import os
+import subprocess
+import sys
+
+import httpx
 import pytest
-from click.testing import CliRunner
 
 import modelhook
 import modelhook_ollama
@@ -62,13 +65,9 @@ def test_a_pull_that_fails_is_an_error(server, last, error):
 
 
 @pytest.mark.parametrize("terminal", [False, True])
-def test_the_pull_command_shows_steps_as_text_and_a_bar_on_a_terminal(server, terminal):
+def test_the_pull_command_shows_steps_as_text_and_a_bar_on_a_terminal(server, command, terminal):
     server.answer("/api/pull", *PULLED)
-    group = click.Group()
-    modelhook.Registry().call_hook("ollama", "register_commands", group=group)
-    result = CliRunner(env={"TTY_COMPATIBLE": str(int(terminal)), "TERM": "xterm"}).invoke(
-        group, ["pull", "test"]
-    )
+    result = command("pull", "test", env={"TTY_COMPATIBLE": str(int(terminal)), "TERM": "xterm"})
     assert (result.exit_code, result.stdout) == (0, "Pulled test.\n")
     assert "writing [bold]]0;manifest" in result.stderr
     assert ("2.0/2.0 MB" in result.stderr) is terminal
@@ -94,3 +93,57 @@ def test_web_search_needs_its_prefix_and_a_key(server):
     with pytest.raises(modelhook.AuthError, match="OLLAMA_API_KEY"):
         modelhook.generate("ollama/test", "Tides?", tools=["ollama/web_search"])
     assert not server.chats
+
+
+def test_the_search_command_lists_pages_as_text(server, command):
+    registry = modelhook.Registry()
+    modelhook_ollama.init(Config(api_key="k3y", search_url=f"{server.url}/search"), registry=registry)
+    server.answer("/search", {"results": [{"title": "Tides\x1b[2J", "url": "https://sea.example"}]})
+    assert command("search", "tides", registry=registry).stdout == "https://sea.example  Tides[2J\n"
+    assert server.headers["authorization"] == "Bearer k3y"
+
+
+def test_an_error_of_the_progress_function_stays_its_own(server):
+    server.answer("/api/pull", *PULLED)
+    with pytest.raises(ValueError, match="pulling manifest"):
+        modelhook_ollama.pull("test", lambda step: int(step.status))
+
+
+async def test_listing_uses_your_client_and_sends_no_key_in_the_clear(monkeypatch):
+    monkeypatch.setenv("OLLAMA_API_KEY", "planted-key")
+    seen, registry = [], modelhook.Registry()
+    transport = httpx.MockTransport(lambda request: seen.append(request) or httpx.Response(200, json={}))
+    with httpx.Client(transport=transport) as client:
+        modelhook_ollama.init(Config("gpu.example", http_client=client), registry=registry)
+        with pytest.raises(modelhook.MalformedReplyError):
+            await registry.list_models("ollama")
+    assert [(each.url.host, "authorization" in each.headers) for each in seen] == [("gpu.example", False)]
+
+
+def test_the_ollama_package_loads_on_first_use_whatever_the_host_looks_like(server):
+    server.answer("/api/tags", {"models": [{"model": "a:latest"}]})
+    script = """
+import sys, modelhook
+modelhook.generate("ollama/test", "Hi")
+assert "ollama" not in sys.modules
+assert modelhook.run_sync(modelhook.default_registry.list_models("ollama"))[0].name == "a"
+"""
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {"OLLAMA_HOST": f'"{server.url}"'}, check=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["--from", "absent"], "ollama pull absent"),
+        (["--from", "absent.gguf"], "no file"),
+        (["--from", "a", "-o", "num_ctxx", "1"], "Did you mean 'num_ctx'"),
+        (["--from", "a", "-o", "num_ctx", "big"], "takes a number"),
+    ],
+)
+def test_nothing_is_created_or_downloaded_from_bad_input(server, command, arguments, says):
+    server.fail(404, "model 'absent' not found", "/api/show")
+    with pytest.raises(modelhook.ModelhookError, match=says):
+        command("create", "new", "--force", *arguments)
+    assert not server.sent["/api/create"]

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import modelhook
 
 from ._config import Config
+from ._manage import Progress, apull, pull
 from ._options import EmbedConfig, GenerationConfig
 from ._provider import define_model, init, model, served_models
-from ._pull import Progress, apull, pull
 from ._search import WebSearch
 
 if TYPE_CHECKING:

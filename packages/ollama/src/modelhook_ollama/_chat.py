@@ -4,8 +4,6 @@ import re
 from collections.abc import AsyncGenerator
 from typing import Any
 
-from pydantic_core import from_json
-
 from modelhook import (
     ContextLengthError,
     Event,
@@ -17,6 +15,7 @@ from modelhook import (
     ToolCall,
     UnsupportedError,
     Usage,
+    parse_json,
 )
 from modelhook.adapters import ThinkingSplitter
 
@@ -98,7 +97,7 @@ async def chat(
 def _arguments(function: dict[str, Any]) -> dict[str, Any]:
     given = function.get("arguments") or {}
     try:
-        return {**(from_json(given) if isinstance(given, str) else given)}
+        return {**(parse_json(given) if isinstance(given, str) else given)}
     except (TypeError, ValueError):
         raise MalformedReplyError(
             f"The arguments of a call to {function['name']} are no JSON object: {given!r:.500}",

@@ -47,8 +47,10 @@ def define_model(
 
 
 async def served_models(registry: Registry) -> list[str]:
-    async with _server.request(registry.config("ollama", Config), "/api/tags") as response:
-        return [each["name"].removesuffix(":latest") for each in (await response.json())["models"] or ()]
+    from ._client import client
+
+    async with client(registry.config("ollama", Config)) as ollama:
+        return [(each.model or each["name"]).removesuffix(":latest") for each in (await ollama.list()).models]
 
 
 def _host(registry: Registry) -> str:

@@ -3,12 +3,11 @@
 import re
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
-from urllib.parse import unquote
 
 from pydantic_core import to_json
 
 from modelhook import ConfigError
-from modelhook.schema import cached, transform
+from modelhook.schema import cached, resolve, transform
 
 Schema = dict[str, Any]
 
@@ -163,13 +162,7 @@ def _plain(node: Schema) -> Schema:
 
 
 def _target(root: Schema, reference: str) -> Schema:
-    start, *steps = unquote(reference).split("/")
-    node: Any = root if start == "#" else None
-    try:
-        for step in steps:
-            node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
-    except (LookupError, TypeError, ValueError):
-        node = None
+    node = resolve(root, reference)
     if node is not True and not isinstance(node, dict):
         raise ConfigError(f"A JSON Schema refers to {reference}, which is no path to a part of it.")
     return {} if node is True else node

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from modelhook import AuthError, Citation, Registry, Tool, ToolOutput, Toolset, http
+from modelhook import AuthError, Citation, Registry, Tool, ToolOutput, Toolset
 
 from ._config import Config
 
@@ -24,25 +24,25 @@ class WebSearch(Toolset):
     registry: Registry
 
     async def list_tools(self) -> list[Tool]:
-        if not self.registry.config("ollama", Config).api_key:
-            raise AuthError("ollama/web_search needs OLLAMA_API_KEY, from https://ollama.com/settings/keys.")
+        check_key(self.registry.config("ollama", Config))
         return [Tool("web_search", "Search the web.", _PARAMETERS, self._search, builtin=True)]
 
     async def _search(self, query: str, max_results: int = 3) -> ToolOutput:
-        config = self.registry.config("ollama", Config)
-        async with http.request(
-            config.search_url,
-            {"query": query, "max_results": max_results},
-            headers={"authorization": f"Bearer {config.api_key}"},
-            secret=config.api_key,
-            client=config.http_client,
-        ) as response:
-            pages = [
-                Citation("web", each.get("title"), each.get("url"), excerpt=_start(each.get("content") or ""))
-                for each in (await response.json())["results"] or ()
-            ]
+        from ._client import client
+
+        async with client(self.registry.config("ollama", Config)) as ollama:
+            found = await ollama.web_search(query, max_results)
+        pages = [
+            Citation("web", each.title, each.url, excerpt=_start(each.content or ""))
+            for each in found.results
+        ]
         shown = [{"title": page.title, "url": page.url, "content": page.excerpt} for page in pages]
         return ToolOutput(shown, citations=pages)
+
+
+def check_key(config: Config) -> None:
+    if not config.api_key:
+        raise AuthError("ollama/web_search needs OLLAMA_API_KEY, from https://ollama.com/settings/keys.")
 
 
 def _start(page: str) -> str:

@@ -22,7 +22,6 @@ from modelhook import (
 from ._config import Config
 from ._known import Known
 
-_PRIVATE = ("https://", "http://127.0.0.1:", "http://localhost:", "http://[::1]:")
 _OVERFLOW = (
     r"exceed\w* (the |max\w* |available |model )*context|longer than the context|prompt (is )?too long"
 )
@@ -32,20 +31,24 @@ _LASTING = r"invalid JSON schema|more system memory|unknown format|unable to loa
 
 @asynccontextmanager
 async def request(
-    config: Config, path: str, body: dict[str, Any] | None = None
+    config: Config, path: str, body: Any = None, method: str | None = None
 ) -> AsyncIterator[http.Response]:
     """A request whose errors say what to do. Reading is inside it, since a stream may end in an error."""
     key = config.api_key
-    headers = {"authorization": f"Bearer {key}"} if key and config.host.startswith(_PRIVATE) else {}
+    headers = {"authorization": f"Bearer {key}"} if key and _is_private(config.host) else {}
     headers.update((name.lower(), value) for name, value in config.headers.items())
     secret = headers.get("authorization", "").rpartition(" ")[2]
     try:
         async with http.request(
-            config.host + path, body, headers=headers, secret=secret, client=config.http_client
+            config.host + path, body, method=method, headers=headers, secret=secret, client=config.http_client
         ) as response:
             yield response
     except ProviderError as error:
-        raise _explained(error, config, body["model"] if body else "") from None
+        raise _explained(error, config, path, body["model"] if isinstance(body, dict) else "") from None
+
+
+def _is_private(url: str) -> bool:
+    return url.startswith("https://") or http.is_loopback(url)
 
 
 async def fetch(config: Config, path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -62,7 +65,7 @@ def reported(line: dict[str, Any]) -> ProviderError:
     return http.status_error(line.get("status") or 500, line, "Ollama")
 
 
-def _explained(error: ProviderError, config: Config, model: str) -> ModelhookError:
+def _explained(error: ProviderError, config: Config, path: str, model: str) -> ModelhookError:
     said = str(error).rstrip(".")
     hint = None
     if isinstance(error, NetworkError):
@@ -72,10 +75,10 @@ def _explained(error: ProviderError, config: Config, model: str) -> ModelhookErr
         hint = "Run `ollama signin` or set OLLAMA_API_KEY. Over plain HTTP, give Config(headers=) instead."
     elif isinstance(error, NotFoundError):
         forget(config, model)
-        missing = isinstance(error.body, dict) and "model" in said
-        hint = (
-            f"Run `ollama pull {model}`." if missing else "Check that OLLAMA_HOST is Ollama's root address."
-        )
+        if not (isinstance(error.body, dict) and "model" in said):
+            hint = "Check that OLLAMA_HOST is Ollama's root address."
+        elif path != "/api/delete":
+            hint = f"Run `ollama pull {model}`."
     elif error.status == 500 and re.search(_BAD_CALL, said, re.IGNORECASE):
         return MalformedReplyError(f"{said}.", reason="malformed_tool_call")
     elif re.search(_OVERFLOW, said, re.IGNORECASE):

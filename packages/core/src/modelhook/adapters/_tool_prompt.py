@@ -1,10 +1,10 @@
 """Tools as text and as a schema, for a model that has no other way to take them."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from .._base.exact_json import dump_json
 from .._content.messages import Message
 from .._content.parts import Part, Text, ToolCall
 from .._tools.kinds import Tool
@@ -35,7 +35,7 @@ def _plain(message: Message) -> Message:
         return Message.user(f"{said}\n\n{_GO_ON}", [media for result in results for media in result.media])
     if message.role == "model" and (calls := message.tool_calls):
         parts: list[Part] = [part for part in message.parts if type(part) is not ToolCall]
-        lines = [_json({"name": call.name, "arguments": call.arguments}) for call in calls]
+        lines = [dump_json({"name": call.name, "arguments": call.arguments}) for call in calls]
         return Message.model(parts, Text("\n" * bool(message.text) + "\n".join(lines)))
     return message
 
@@ -56,11 +56,7 @@ def _described(tool: Tool) -> str:
 
 def _rest(schema: dict[str, Any], said: set[str]) -> str:
     rest = {key: value for key, value in schema.items() if key not in said}
-    return _json(rest) if rest else ""
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return dump_json(rest) if rest else ""
 
 
 def call_schema(tools: Sequence[Tool]) -> dict[str, Any]:
@@ -109,5 +105,5 @@ def _optional(tool: Tool) -> list[str]:
         for name, each in tool.parameters.get("properties", {}).items()
         if name not in tool.parameters.get("required", ())
         and isinstance(each, dict)
-        and (each.get("default") is None or "null" not in _json(each))
+        and (each.get("default") is None or "null" not in dump_json(each))
     ]

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from .._base.exact_json import parse_json
 from .._content.parts import ToolCall
 from .._tools.kinds import Tool
 
@@ -92,7 +93,7 @@ def _bracketed_calls(name: str, body: str, tools: Mapping[str, Tool]) -> list[To
         return _json_calls(_value(body))
     if body.startswith("{"):
         return [ToolCall(name, {**_value(body)})]
-    call = ast.parse(f"f{body}", mode="eval").body
+    call = ast.parse(source := f"f{body}", mode="eval").body
     if not isinstance(call, ast.Call):
         raise ValueError
     names = list(tools[name].parameters.get("properties", ()))
@@ -100,10 +101,17 @@ def _bracketed_calls(name: str, body: str, tools: Mapping[str, Tool]) -> list[To
         *zip(names[: len(call.args)], call.args, strict=True),
         *((k.arg, k.value) for k in call.keywords),
     ]
-    arguments = {key: _literal(node) for key, node in pairs if key}
+    arguments = {key: _argument(node, source) for key, node in pairs if key}
     if len(arguments) < len(pairs):
         raise ValueError
     return [ToolCall(name, arguments)]
+
+
+def _argument(node: ast.expr, source: str) -> Any:
+    value = _literal(node)
+    if isinstance(value, float):  # read again, with all its digits
+        return _value(ast.get_source_segment(source, node) or "")
+    return value
 
 
 def _json_calls(data: Any) -> list[ToolCall]:
@@ -117,7 +125,7 @@ def _json_calls(data: Any) -> list[ToolCall]:
     name, arguments = sorted(keys, key=lambda key: key in ARGUMENT_KEYS)
     if name not in NAME_KEYS or arguments not in ARGUMENT_KEYS:
         raise ValueError
-    given = from_json(data[arguments]) if isinstance(data[arguments], str) else data[arguments]
+    given = parse_json(data[arguments]) if isinstance(data[arguments], str) else data[arguments]
     return [ToolCall(data[name], {**given})]
 
 
@@ -141,7 +149,7 @@ def _xml_call(name: str, body: str, tools: Mapping[str, Tool]) -> list[ToolCall]
 
 def _value(text: str) -> Any:
     try:
-        return from_json(text, allow_inf_nan=False)
+        return parse_json(text, allow_inf_nan=False)
     except ValueError:
         return _literal(ast.parse(text, mode="eval").body)
 
