@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import socket
 from functools import cache
 from pathlib import Path
 
@@ -24,12 +25,25 @@ def absent():
     return _absent
 
 
+@pytest.fixture(scope="session")
+def _nowhere(tmp_path_factory):
+    """Settings that keep the tests from the developer's own Ollama, and from llm's keys."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        yield {
+            "OLLAMA_HOST": f"http://127.0.0.1:{closed.getsockname()[1]}",
+            "LLM_USER_PATH": str(tmp_path_factory.mktemp("llm")),
+        }
+
+
 @pytest.fixture(autouse=True)
-def _no_real_provider(request, monkeypatch):
+def _no_real_provider(request, monkeypatch, _nowhere):
     """No test reaches a provider through the developer's own keys, unless it is marked `hosted`."""
     if not request.node.get_closest_marker("hosted"):
         for name in [name for name in os.environ if name.startswith(_PROVIDER_VARIABLES)]:
             monkeypatch.delenv(name)
+    for name, value in _nowhere.items():
+        monkeypatch.setenv(name, value)
 
 
 @cache
