@@ -132,7 +132,7 @@ def test_signatures_go_back_to_their_model_alone_after_saving(scripted):
     reply = modelhook.generate("llm/s", "7?", tools=[get_order])
     saved = modelhook.load_messages(modelhook.dump_messages(reply.messages))
     modelhook.generate("llm/scripted", "More", messages=saved, tools=[get_order])
-    assert scripted.seen[-1][0].messages[1] == responses[0].messages()[0]
+    assert scripted.seen[-1][0].messages[1].parts == responses[0].messages()[0].parts
     scripted.model_id = "renamed"
     other = modelhook.generate("llm/s", "More", messages=saved, tools=[get_order])
     assert [part.provider_metadata for part in scripted.seen[-1][0].messages[1].parts] == [None, None]

@@ -99,14 +99,23 @@ def _prompt(model: Any, turn: Sequence[theirs.Message], **more: Any) -> Any:
 
 
 def _message(message: Message, model: Any) -> theirs.Message:
-    parts = [each for part in message.parts if not is_foreign(part, model) for each in _part(part, model)]
+    parts: list[theirs.Part] = []
+    for part in (
+        each for ours in message.parts if not is_foreign(ours, model) for each in _part(ours, model)
+    ):
+        if not isinstance(part, theirs.TextPart) or part.text:
+            parts.append(part)
+        elif parts and isinstance(
+            parts[-1], theirs.TextPart
+        ):  # an empty text holds the data of the one before
+            parts[-1].provider_metadata = part.provider_metadata
     return theirs.Message("assistant" if message.role == "model" else message.role, parts)
 
 
 def _part(part: Part, model: Any) -> Iterator[theirs.Part]:
     data = copy.deepcopy(part.data_for(issuer_of(model)) or {})
     metadata = data.get("metadata")
-    if isinstance(part, Text) and part.text:
+    if isinstance(part, Text):
         yield theirs.TextPart(part.text, metadata)
     elif isinstance(part, Thinking):
         yield theirs.ReasoningPart(part.text, data.get("redacted", False), metadata)

@@ -54,7 +54,7 @@ def _is_private(url: str) -> bool:
 async def fetch(config: Config, path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
     """The JSON object that the server answers with."""
     async with request(config, path, body) as response:
-        answer: dict[str, Any] = await response.json()
+        answer: dict[str, Any] = await response.json(exact=False)
         if answer.get("error"):
             raise reported(answer)
         return answer
