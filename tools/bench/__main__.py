@@ -8,7 +8,7 @@ import compare
 import rig
 import wide
 
-if sys.argv[1:2] in (["live"], ["local"]):
+if sys.argv[1:2] in (["live"], ["local"], ["anthropic"]):
     sys.exit(subprocess.call([sys.executable, rig.HERE.parent / f"bench_{sys.argv[1]}.py", *sys.argv[2:]]))
 
 parser = argparse.ArgumentParser("tools/dev bench", description=__doc__)
@@ -16,6 +16,7 @@ suites = parser.add_subparsers(dest="suite")
 wide_parser = suites.add_parser("wide", help="modelhook alone, at the usual size and at ten times it")
 suites.add_parser("live", help="live audio")
 suites.add_parser("local", help="file search")
+suites.add_parser("anthropic", help="the Messages API, beside its SDK")
 
 
 def add_options(parser, repeats, **lists):
