@@ -83,6 +83,20 @@ def test_ctrl_c_is_raised_on_the_spot_in(where):
 
 
 @pytest.mark.usefixtures("_signals")
+def test_ctrl_c_in_a_job_of_the_cores_lets_it_end_and_starts_no_other():
+    log = []
+    ours = {"__name__": "modelhook.job", "signal": signal, "log": log}
+    job = eval("lambda: (signal.raise_signal(signal.SIGINT), log.append('ended'))", ours)
+
+    async def work():
+        await asyncio.gather(run_blocking(job), run_blocking(lambda: log.append("began")))
+
+    with pytest.raises(KeyboardInterrupt):
+        modelhook.run_sync(work())
+    assert log == ["ended"]
+
+
+@pytest.mark.usefixtures("_signals")
 def test_ctrl_c_cancels_the_model_behind_a_stream():
     log = []
 

@@ -7,7 +7,6 @@ import atexit
 import contextvars
 import os
 import selectors
-import signal
 import sys
 import threading
 import time
@@ -18,6 +17,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
+from .ctrl_c import CtrlC, interruptibly
 from .process import allow_for_gevent, keep_for_parent
 
 T = TypeVar("T")
@@ -45,7 +45,8 @@ class Driver:
         self.idle_since = 0.0
         self._tasks: dict[asyncio.Task[Any], None] = {}  # the unfinished ones, oldest first
         self._helper = ThreadPoolExecutor(1, "modelhook-loop")
-        self._interrupted = self._ctrl_c = False
+        self._interrupted = False
+        self._ctrl_c = CtrlC(self.loop)
         _drivers[self.loop] = self
 
     @staticmethod
@@ -63,7 +64,9 @@ class Driver:
             if clean_up is not None:
                 with suppress(TimeoutError):
                     self.run(asyncio.wait_for(clean_up, _CLEAN_UP_SECONDS if self._interrupted else None))
-            self._cancel(*self._tasks)
+            if self._tasks:
+                with self._ctrl_c:
+                    self._cancel(*self._tasks)
         finally:
             # An exception from a signal can strike inside asyncio, and leave a task that never wakes.
             if self._interrupted or self._tasks or len(_idle) >= _MOST_IDLE_DRIVERS:
@@ -75,20 +78,24 @@ class Driver:
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Runs `work` to its end, and between loop steps the blocking jobs that it asks for."""
-        before, self._interrupted = self._interrupted, True  # until the work has ended
-        task = self.loop.create_task(work)
-        task.add_done_callback(self._stop)
-        try:
-            while task in self._tasks:
-                self._step()
-                self._run_jobs()
-        except BaseException:  # Ctrl-C: let the work release what it holds
-            self._cancel(task, next(iter(self._tasks), task))  # a stream's own task is older than its reader
-            if task.done() and not task.cancelled():
-                task.exception()
-            raise
-        self._interrupted = before
-        return task.result()
+        with self._ctrl_c:
+            before, self._interrupted = self._interrupted, True  # until the work has ended
+            task = self.loop.create_task(work)
+            task.add_done_callback(self._stop)
+            try:
+                while task in self._tasks:
+                    self._step()
+                    self._run_jobs()
+                    self._ctrl_c.check()
+            except BaseException:  # Ctrl-C: let the work release what it holds
+                self._cancel(
+                    task, next(iter(self._tasks), task)
+                )  # a stream's task is older than its reader's
+                if task.done() and not task.cancelled():
+                    task.exception()
+                raise
+            self._interrupted = before
+            return task.result()
 
     def close(self) -> None:
         try:
@@ -126,29 +133,6 @@ class Driver:
         self.loop.stop()
 
     def _step(self) -> None:
-        """Runs the loop until it is stopped. Ctrl-C stops it, and is raised only then."""
-        on_main = threading.current_thread() is threading.main_thread()
-        usual = signal.getsignal(signal.SIGINT) if on_main else None
-        if usual is not signal.default_int_handler and not isinstance(getattr(usual, "__self__", 0), Driver):
-            return self._run_loop()  # another thread, or the user's own handler
-        self._ctrl_c = False
-        try:
-            signal.signal(signal.SIGINT, self._on_ctrl_c)
-            self._run_loop()
-        finally:
-            if (newer := signal.signal(signal.SIGINT, usual)) != self._on_ctrl_c:
-                signal.signal(signal.SIGINT, newer)
-        if self._ctrl_c:
-            raise KeyboardInterrupt
-
-    def _on_ctrl_c(self, *_: object) -> None:
-        if self._ctrl_c:  # a second one gets out of async code that blocks
-            raise KeyboardInterrupt
-        self._ctrl_c = True
-        self.loop.stop()
-        self.loop.call_soon_threadsafe(self.loop.stop)  # to wake it
-
-    def _run_loop(self) -> None:
         allow_for_gevent()
         sniffio = sys.modules.get("sniffio")  # trio claims its thread there, and httpcore believes it
         if asyncio._get_running_loop() is None and not (sniffio and sniffio.thread_local.name):
@@ -163,6 +147,7 @@ class Driver:
 
     def _run_jobs(self) -> None:
         while self.jobs:
+            self._ctrl_c.check()
             job, future = self.jobs[0]  # it stays here while it runs, so that Ctrl-C cancels it
             if not future.done():
                 try:
@@ -259,7 +244,7 @@ async def run_blocking(function: Callable[[], T], *, on_thread: bool = False) ->
 
     def job() -> T:
         try:
-            return context.run(function)
+            return context.run(interruptibly, function)
         except StopIteration as error:  # a future cannot hold it, and would never finish
             raise RuntimeError("StopIteration was raised") from error
 

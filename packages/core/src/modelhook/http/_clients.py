@@ -37,13 +37,16 @@ class Client:
         self._busy -= 1
         if not self._for_many:
             await _drop_overrun(self.httpx)
-        elif self._check is None and self._peak - self._busy > MOST_IDLE:
+        elif self._check is None and self._has_surplus():
             self._check = asyncio.get_running_loop().call_later(SURPLUS_SECONDS, self._shed)
+
+    def _has_surplus(self) -> bool:
+        return self._peak - self._busy > max(MOST_IDLE, self._busy)
 
     def _shed(self) -> None:
         """With too many connections idle, the client takes no more requests, and closes after its last."""
         self._check = None
-        self.retired = self.retired or self._peak - self._busy > MOST_IDLE
+        self.retired = self.retired or self._has_surplus()
         if self.retired and not self._busy:
             self._closing = asyncio.create_task(self.close())
 
