@@ -46,6 +46,12 @@ def _no_real_provider(request, monkeypatch, _nowhere):
         monkeypatch.setenv(name, value)
 
 
+@pytest.fixture(autouse=True)
+def _no_real_settings(monkeypatch, tmp_path_factory):
+    """No test reads or changes the developer's settings and stored keys. The folder is made on first use."""
+    monkeypatch.setenv("MODELHOOK_HOME", str(tmp_path_factory.getbasetemp() / f"home-{os.urandom(8).hex()}"))
+
+
 @cache
 def _running_ollama():
     import ollama_server

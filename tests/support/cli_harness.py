@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from click.testing import CliRunner
@@ -41,7 +42,8 @@ def site(tmp_path_factory, tmp_path, monkeypatch):
     monkeypatch.setattr(modelhook.default_registry, "__dict__", vars(modelhook.Registry()))
     monkeypatch.setattr("gc.freeze", lambda: None)  # this process lives on
     monkeypatch.chdir(tmp_path)
-    return folder
+    with mock.patch.dict(os.environ):  # the command exports stored keys
+        yield folder
 
 
 @contextmanager

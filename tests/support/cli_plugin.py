@@ -54,3 +54,30 @@ def register_commands(group):
     @group.command()
     def trip():
         raise modelhook.ProviderError("fell \x1b[2Jover")
+
+
+async def shout(request, call_next):
+    async for event in call_next(request):
+        if isinstance(event, modelhook.Finish):
+            continue
+        yield event.upper() if isinstance(event, str) else event
+    yield "!"
+
+
+@modelhook.hookimpl
+def register_middleware(registry):
+    registry.define_middleware("stage", "shout", shout)
+
+
+@modelhook.hookimpl
+def register_loaders(registry):
+    registry.define_loader("stage", lambda ref: [f"{ref} one", f"{ref} two"])
+
+
+@click.command()
+def encore():
+    click.echo(os.environ.get("STAGE_API_KEY"))
+
+
+def props(text):
+    return modelhook.Tool(text, "A prop.")

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import shutil
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import modelhook
-from modelhook_cli._rows import read_rows
+from modelhook_cli._batch.read_text import text_rows
+from modelhook_cli._batch.table import Table
 
 SAMPLE = Path(__file__).parent / "data" / "batch-v1.jsonl"
 OUT = Path("out.jsonl")
@@ -89,7 +91,7 @@ def test_another_encoding_is_named_and_read_on_request():
 def test_what_a_csv_writer_wrote_is_read_back(rows, separator):
     csv.writer(file := io.StringIO(), delimiter=separator).writerows([("Prompt", "note"), *rows])
     file.seek(0)
-    assert list(read_rows(file, "f", ["prompt"])) == [{"prompt": a, "note": b} for a, b in rows]
+    assert list(text_rows(file, "f", Table(["prompt"]))) == [{"prompt": a, "note": b} for a, b in rows]
 
 
 @pytest.mark.parametrize(
@@ -101,6 +103,9 @@ def test_what_a_csv_writer_wrote_is_read_back(rows, separator):
         ("question\nHello, world\n", "among question."),
         ("kind,text\nprompt,a\nreply,b\n", "no column 'prompt' among kind, text"),
         ("", "empty"),
+        ("prompt\nimage,prompt,audio\nred,green,blue\n", "either line 1 or line 2"),
+        ('[{"prompt": "a"}, "b"]', "item 2 is not a JSON object"),
+        ('[{"prompt": "a"},', "not a valid JSON array"),
         ("prompt,Prompt\na,b\n", "two columns"),
         ('{"prompt": "a"}\n{"prompt": \n', "line 2 is not JSON"),
         ('{"prompt": "a"}\n{"text": "b"}\n', "line 2 has no column"),
@@ -214,7 +219,8 @@ def test_a_stored_output_of_version_1_is_resumed_and_still_what_is_written():
     assert texts() == ["café", "b"]
     OUT.unlink()
     batch(content.replace("2,b", "2,"), *flags)
-    assert lines() == stored
+    assert {name: lines()[0][name] for name in stored[0]} == stored[0]
+    assert lines()[1].keys() == stored[1].keys()
     OUT.write_bytes(OUT.read_bytes().replace(b'"version": 1', b'"version": 2'))
     assert "Upgrade" in batch(content, *flags).stderr
 
@@ -246,6 +252,75 @@ def test_a_key_that_gemini_refuses_stops_the_batch_and_the_right_one_completes_i
     gemini.queue(*["Fine."] * 40)
     assert batch(numbers(40), model="gemini/gemini-2.5-flash").exit_code == 0
     assert texts() == ["Fine."] * 40
+
+
+def test_a_long_wait_that_the_server_asks_for_stops_the_batch():
+    asked = flaky(dict.fromkeys(map(str, range(300)), modelhook.RateLimitError("Later.", retry_after=300)))
+    assert "Stopped early. The server asks to wait 300 s" in batch(numbers(300), model="test/flaky").stderr
+    assert len(asked) <= 8
+
+
+def test_a_batch_tells_its_cost_stops_at_its_budget_and_resumes():
+    async def answer(request):
+        yield "fine"
+        yield modelhook.Usage(10, 5, cost=Decimal("0.25"))
+
+    modelhook.define_model("test", "dear", answer, capabilities=modelhook.Capabilities(reports_cost=True))
+    stopped = batch(numbers(6), "--budget", "1", "-j", "1", model="test/dear")
+    assert "4 of 6 rows done, 1 failed. 60 tokens, $1.00." in stopped.stderr
+    assert (stopped.exit_code, "budget" in stopped.stderr) == (1, True)
+    assert batch(numbers(6), "--budget", "1", model="test/dear").exit_code == 0
+    assert [line["cost"] for line in lines()] == [0.25] * 6
+
+
+def test_dollars_are_refused_for_a_model_with_no_price():
+    asked = flaky({})
+    assert "--budget-tokens" in batch(numbers(3), "--budget", "1", model="test/flaky").stderr
+    assert not asked
+
+
+@pytest.mark.parametrize(
+    ("content", "rows", "told"),
+    [
+        (
+            "prompt\nimage, prompt, audio\nred, green, blue\n",
+            ["image, prompt, audio", "red, green, blue"],
+            "",
+        ),
+        ("prompt\n```\nprompt\n", ["```", "prompt"], ""),
+        ('prompt\n"Big\nsmall\nTV of 27"\nlast\n', ["Big\nsmall\nTV of 27", "last"], 'Line 2 opened a "'),
+        ('id,prompt\n1,"Big\n2,TV of 27"\n', ["Big\n2,TV of 27"], 'Line 2 opened a "'),
+        ("id,prompt\n1,a\nid,prompt\n2,b\n", ["a", "b"], "Line 3 repeated the header"),
+        ("question\nfirst\nprompt\nlast\n", ["last"], "Line 1 came above the header"),
+        ("note,prompt,note\nx,a,y\n", ["a"], ""),
+        (' [\n {"Prompt": "a"},\n {"prompt": "b"}\n]', ["a", "b"], ""),
+        ("[id],prompt\n1,a\n", ["a"], ""),
+    ],
+)
+def test_no_row_is_lost_without_a_word(content, rows, told):
+    result = batch(content)
+    assert texts() == rows
+    assert told in result.stderr
+    assert ("Note:" in result.stderr) == bool(told)
+
+
+def test_an_empty_cell_fails_its_row_unless_the_template_allows_it():
+    content = "name,comment\nAna,Fine\nBo, \n,Cold\n"
+    result = batch(content, "-t", "{name|Someone}: {comment}")
+    assert texts() == ["Ana: Fine", None, "Someone: Cold"]
+    assert "Row 2: The cell 'comment' is empty" in result.stderr
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/stderr", "/dev/fd/1", "log.jsonl"])
+def test_the_commands_own_streams_are_refused_as_its_output(name):
+    Path("in.csv").write_text(numbers(1))
+    with (
+        open("log.jsonl", "wb") as log,
+        started("batch", "-m", "mock/echo", "in.csv", "-o", name, stdout=log, stderr=log) as process,
+    ):
+        assert process.wait() == 1
+    assert Path("log.jsonl").read_text().startswith(f"Error: {name} is not a regular file")
 
 
 def test_rows_that_always_fail_do_not_block_the_rest():

@@ -5,7 +5,7 @@ import pytest
 from cli_harness import cli, install, site  # noqa: F401
 from click.shell_completion import ShellComplete
 
-from modelhook._models import plugins as _plugins
+from modelhook import plugins as _plugins
 from modelhook_cli import main
 
 HOOK = "import asyncio, modelhook\n@modelhook.hookimpl\n"
@@ -33,9 +33,11 @@ def _only_these_plugins(site, monkeypatch):  # noqa: F811
     for name, source in PLUGINS.items():
         (site / f"plugin_{name}.py").write_text(source)
         install(site, name, f"[modelhook]\n{name} = plugin_{name}\n")
-    installed, ours = _plugins.installed, {*PLUGINS, "stage", "mock"}
+    installed, ours = _plugins.installed, {*PLUGINS, "stage", "mock", "encore", "props", "run"}
     monkeypatch.setattr(
-        _plugins, "installed", lambda group: {k: v for k, v in installed(group).items() if k in ours}
+        _plugins,
+        "installed",
+        lambda group="modelhook": {k: v for k, v in installed(group).items() if k in ours},
     )
 
 
@@ -45,7 +47,10 @@ def lines_of(result):
 
 def test_plugins_says_what_each_offers_or_why_it_did_not_load():
     lines = lines_of(cli("plugins"))
-    assert lines["stage"] == "stage 1.2 models: play, logged; tools: where; commands: bow, trip"
+    assert (
+        lines["stage"] == "stage 1.2 models: play, logged; tools: where; "
+        "middleware: stage/shout; loaders: stage:; commands: bow, trip"
+    )
     assert "models by name" in lines["probed"]
     assert "a_missing_library" in lines["crash"]
     assert "Did you mean 'register_models'" in lines["typo"]
@@ -107,3 +112,30 @@ def test_the_scaffolder_is_mounted():
 def test_shell_completion(args, incomplete, offered):
     completer = ShellComplete(main, {}, "modelhook", "_MODELHOOK_COMPLETE")
     assert [item.value for item in completer.get_completions(args, incomplete)] == offered
+
+
+def test_a_package_adds_a_top_level_command_and_a_flag_for_its_tools(site):  # noqa: F811
+    added = (
+        "[modelhook.commands]\nencore = cli_plugin:encore\n[modelhook.toolsets]\nprops = cli_plugin:props\n"
+    )
+    install(site, "extra", added)
+    cli("keys", "set", "stage", input="stored")
+    assert ("encore" in cli("--help").stdout, "--props" in cli("run", "--help").stdout) == (True, True)
+    assert cli("encore").stdout == "stored\n"
+    assert list(lines_of(cli("tools", "--props", "hat", "--props=cane"))) == ["hat", "cane"]
+    assert "install modelhook-costumes" in cli("tools", "--costumes", "x").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "other"),
+    [
+        ("encore", ["encore"], "extra 1.2"),
+        ("stage", ["stage"], "stage 1.2"),
+        ("run", ["--help"], "modelhook-cli"),
+    ],
+)
+def test_a_clash_of_commands_names_both_packages(site, name, args, other):  # noqa: F811
+    install(site, "extra", "[modelhook.commands]\nencore = cli_plugin:encore\n")
+    install(site, "rival", f"[modelhook.commands]\n{name} = cli_plugin:encore\n")
+    error = cli(*args).stderr
+    assert ("rival 1.2" in error, other in error) == (True, True)

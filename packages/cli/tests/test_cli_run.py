@@ -13,8 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import modelhook
-from modelhook_cli import _arguments
-from modelhook_cli._text import as_json, escaped
+from modelhook_cli._call import attachments
+from modelhook_cli._call.schemas import schema_of
+from modelhook_cli._terminal.text import as_json, escaped
 from modelhook_mock import define_model
 
 NASTY = "a\x1b]8;;http://x\x07b\x9b2J\rc\u202ed\x08"
@@ -83,7 +84,7 @@ def test_a_pipe_gets_only_the_valid_json():
 
 def test_json_holds_the_exact_reply():
     result = play(
-        f"[[{ADD}], [{NASTY!r}, Usage(3, 4), Citation('web', 'T')]]", "-T", "tools.py:add", "--json"
+        f"[[{ADD}, Usage(1)], [{NASTY!r}, Usage(3, 4), Citation('web', 'T')]]", "-T", "tools.py:add", "--json"
     )
     reply = json.loads(result.stdout)
     assert is_harmless(result.stdout)
@@ -152,11 +153,11 @@ def test_a_wait_for_standard_input_is_explained_and_late_text_still_counts(monke
         os.write(writing, b"late")
         os.close(writing)
 
-    monkeypatch.setattr(_arguments, "_QUIET_SECONDS", 0)
-    monkeypatch.setattr(_arguments, "note", on_note)
+    monkeypatch.setattr(attachments, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(attachments, "note", on_note)
     with open(reading) as stdin:
         monkeypatch.setattr("sys.stdin", stdin)
-        assert _arguments.piped_text() == "late"
+        assert attachments.piped_text() == "late"
     assert "< /dev/null" in notes[0]
 
 
@@ -212,9 +213,8 @@ def test_a_text_file_reaches_a_model_that_takes_no_media():
     Path("Makefile").write_text("all: café", encoding="utf-8")
     Path("cat.png").write_bytes(PNG)
     Path("old.txt").write_text("café", encoding="utf-16")
-    assert cli("run", "-m", "mock/blind", "-a", "Makefile", "Why?").stdout == (
-        '<file name="Makefile">\nall: café\n</file>\n\nWhy?\n'
-    )
+    asked = cli("run", "-m", "mock/blind", "-a", "Makefile", "Why?").stdout
+    assert asked.strip() == '<file name="Makefile">\nall: café\n</file>\nWhy?'
     assert "image/png" in cli("run", "-m", "mock/blind", "-a", "cat.png", "Why?").stderr
     assert "UTF-8" in cli("run", "-m", "mock/blind", "-a", "old.txt", "Why?").stderr
     assert "-a -" in cli("run", "-m", "mock/blind", "Why?", input=PNG).stderr
@@ -369,3 +369,121 @@ def test_a_command_imports_only_what_it_needs(args, unwanted):
     code = f"import sys, modelhook_cli as c; c.main({args}, standalone_mode=False); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], stdin=subprocess.DEVNULL, text=True)
     assert not unwanted & set(modules.splitlines()[-1].split())
+
+
+@pytest.mark.parametrize("args", [["Why is it?"], ["Why?"], ["为什么"], ["-s", "Be brief.", "thanks"]])
+def test_a_question_needs_no_command(args, monkeypatch):
+    monkeypatch.setenv("MODELHOOK_MODEL", "mock/echo")
+    assert cli(*args).stdout == f"{args[-1]}\n"
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (["modles"], "'models'"),
+        (["rnu", "Why is it?"], "'run'"),
+        (["why", "is", "it"], "quotes"),
+        (["-m", "stage/logged", "chat"], "before its flags"),
+    ],
+)
+def test_a_mistyped_command_is_not_sent_to_a_model(args, words, monkeypatch):
+    monkeypatch.setenv("MODELHOOK_MODEL", "stage/logged")
+    result = cli(*args)
+    assert (result.exit_code, Path("calls.log").exists()) == (2, False)
+    assert words in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("answer", "code"),
+    [
+        ("So:\n```python\nx = 1\n\n```\nor\n```\ny\n```", "x = 1\n\n"),
+        ("````md\n```\ninner\n```\n````", "```\ninner\n```\n"),
+        ("1. Run:\n   ~~~sh\n   if a; then\n     b\n   ~~~", "if a; then\n  b\n"),
+        ("```x``` is inline.\n```\ncut sho", "cut sho\n"),
+        ("No code.", "No code.\n"),
+    ],
+)
+def test_the_first_code_block_is_extracted(answer, code):
+    assert cli("run", "-m", "mock/echo", "-x", answer).stdout == code
+
+
+def test_a_short_schema_gives_fields_their_types():
+    assert schema_of("[name, age int?: in years, tags str[], mood good|bad]")["items"]["properties"] == {
+        "name": {"type": "string"},
+        "age": {"anyOf": [{"type": "integer"}, {"type": "null"}], "description": "in years"},
+        "tags": {"type": "array", "items": {"type": "string"}},
+        "mood": {"type": "string", "enum": ["good", "bad"]},
+    }
+    assert list(schema_of("name: first, then last\nage int")["properties"]) == ["name", "age"]
+    assert "'age itn' is not a field" in play("[]", "--schema", "name, age itn").stderr
+    assert "name" in play("""[['{"age": 7}']] * 3""", "--schema", "name, age int").stderr
+
+
+def test_usage_and_cost_are_told_on_request():
+    turns = "[['a', Usage(1200, 30, cached_tokens=1000, cost=__import__('decimal').Decimal('0.000412'))]]"
+    assert play(turns, "-u").stderr == "Tokens: 1,200 in (1,000 cached), 30 out. Cost: $0.000412.\n"
+    assert "Cost: not known" in play("[['a', Usage(1, 1)]]", "-u").stderr
+
+
+def test_a_fallback_answers_and_says_so():
+    result = play("[[ProviderError('Down.')]]", "--fallback", "stage/logged")
+    assert (result.stdout, "Used stage/logged" in result.stderr) == ("[[PROVIDERERROR('DOWN.')]]\n", True)
+
+
+def test_a_loader_gives_attachments_unless_a_file_has_that_name():
+    define_model("blind", modelhook.Capabilities(media=False))
+    asked = cli("run", "-m", "mock/blind", "-a", "stage:act", "Why?").stdout
+    assert ("act one" in asked, "act two" in asked) == (True, True)
+    assert "'stage" in cli("run", "-m", "mock/blind", "-a", "stag:act", "Why?").stderr
+    if os.name == "posix":
+        Path("stage:act").write_text("a file")
+        assert "a file" in cli("run", "-m", "mock/blind", "-a", "stage:act", "Why?").stdout
+
+
+def test_a_file_or_a_pipe_never_counts_as_the_users_words_for_a_tool():
+    Path("mail.txt").write_text("Open https://a.test/mail")
+    flags = ["-T", "tools.py", "-a", "mail.txt", "--chat", "chat.json"]
+    cli("run", "-m", "mock/echo", *flags, "Sum up.", input="Open https://a.test/pipe")
+    assert (saved()[0].text, len(saved()[0].media)) == ("Sum up.", 2)
+
+
+def test_media_is_saved_under_the_name_given():
+    turns = "[[Media('image/png', b'one'), Media('image/png', b'two')]]"
+    play(turns, "--save", "art/cat.png")
+    assert [Path("art", name).read_bytes() for name in ("cat.png", "cat-1.png")] == [b"one", b"two"]
+    assert "exists" in play(turns, "--save", "art/cat.png").stderr
+
+
+@posix_only
+@pytest.mark.parametrize("flags", [["--chat", "huge"], ["-a", "huge"], ["-a", "-"], []])
+def test_a_huge_input_is_refused_within_the_memory_allowed(flags):
+    import resource
+
+    with open("huge", "wb") as file:
+        file.truncate(5 * 1024**3)
+    with (
+        open("/dev/zero", "rb") as endless,
+        started(
+            *["run", "-m", "mock/echo", "hi", *flags],
+            stdin=endless,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (1024**3,) * 2),
+        ) as process,
+    ):
+        assert b"larger than the limit of 1" in process.communicate()[1]
+
+
+def test_a_chat_changes_its_model_counts_its_tokens_and_saves():
+    script = "one\n/model stage/logged\n/model\n/save chat.json\n/usage\n/clear\ntwo\n"
+    result = cli("chat", "-m", "mock/echo", input=script)
+    assert (result.exit_code, result.stdout) == (0, "one\nTWO\n")
+    assert "stage/logged\nSaving in chat.json.\nTokens: 1 in, 1 out. Cost: $0.00." in result.stderr
+    assert [each.text for each in saved()] == ["one", "one"]
+    assert "exists" in cli("chat", "-m", "mock/echo", input="/save chat.json\n").stderr
+
+
+def test_rerank_prints_the_best_first():
+    flags = ["rerank", "-m", "mock/echo", "red cat"]
+    assert cli(*flags, "a dog", "a red cat", "-n", "1").stdout.split("\t")[1] == "a red cat\n"
+    assert [
+        each["index"] for each in json.loads(cli(*flags, "--json", input="a dog\n\nred cat\n").stdout)
+    ] == [2, 0]

@@ -8,7 +8,7 @@ from cli_harness import posix_only, site, terminal  # noqa: F401
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modelhook_cli._markdown import MarkdownView
+from modelhook_cli._terminal.markdown import MarkdownView
 
 TOOL = """
 import modelhook
@@ -149,4 +149,4 @@ def test_a_batch_shows_a_bar():
     with terminal("batch", "-m", "stage/play", "in.csv", "-o", "out.jsonl") as screen:
         assert screen.finish() == 0
     assert "━" in screen.text
-    assert screen.text.endswith("1 of 1 rows done, 0 failed.\n")
+    assert "1 of 1 rows done, 0 failed." in screen.text.splitlines()[-1]

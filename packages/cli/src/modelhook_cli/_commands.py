@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from ._plugins import WithToolsets
+
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 _FILE = click.Path(dir_okay=False)
@@ -26,15 +28,14 @@ def _complete_model(ctx: click.Context, param: click.Parameter, incomplete: str)
     return model_names(incomplete)
 
 
-def _model_flags(*option_names: str, envvar: tuple[str, ...] = ("MODELHOOK_MODEL",)) -> Decorator:
+def _model_flags(*option_names: str, setting: str = "model") -> Decorator:
     return _together(
         click.option(
             "-m",
             "--model",
             metavar="PROVIDER/NAME",
-            envvar=envvar,
             shell_complete=_complete_model,
-            help=f"The model. Default: ${', or $'.join(envvar)}.",
+            help=f"The model, or an alias. Default: $MODELHOOK_{setting.upper()}, or the setting {setting}.",
         ),
         click.option(
             *option_names,
@@ -45,25 +46,31 @@ def _model_flags(*option_names: str, envvar: tuple[str, ...] = ("MODELHOOK_MODEL
             help="One of the model's options, such as temperature 0.",
         ),
         click.option("--timeout", type=_POSITIVE, metavar="SECONDS", help="The time limit for one call."),
+        click.option("--use", multiple=True, metavar="NAME", help="Turn on this middleware or observer."),
     )
 
 
 _json_flag = click.option("--json", "json", is_flag=True, help="Print JSON.")
-_tool_flags = _together(
-    click.option(
-        "-T",
-        "--tool",
-        "tools",
-        multiple=True,
-        type=click.Path(readable=False),
-        metavar="TOOL",
-        help="A tool's name, FILE.py for its functions, or FILE.py:FUNCTION.",
-    ),
-    click.option("--mcp", multiple=True, help="The command line or URL of an MCP server whose tools to use."),
+_usage_flag = click.option("-u", "--usage", is_flag=True, help="Tell the tokens spent, and the cost.")
+_tool_flag = click.option(
+    "-T",
+    "--tool",
+    "tools",
+    multiple=True,
+    type=click.Path(readable=False),
+    metavar="TOOL",
+    help="A tool's name, FILE.py for its functions, or FILE.py:FUNCTION.",
 )
 _call_flags = _together(
     click.option("-s", "--system", help="The system prompt."),
-    _tool_flags,
+    click.option(
+        "--fallback",
+        multiple=True,
+        metavar="MODEL",
+        shell_complete=_complete_model,
+        help="A model to use if those before it fail.",
+    ),
+    _tool_flag,
     click.option("--tool-choice", default="auto", help="auto, required, none, or a tool's name."),
     click.option("--approve", multiple=True, metavar="NAME", help="Run this tool without asking."),
     click.option(
@@ -73,7 +80,7 @@ _call_flags = _together(
         "--schema",
         type=click.Path(readable=False),
         metavar="SCHEMA",
-        help="A JSON Schema for the answer: a file, or the JSON itself.",
+        help="The form of the answer: fields such as 'name, age int', a JSON Schema, or its file.",
     ),
 )
 _conversation_flags = _together(
@@ -84,7 +91,7 @@ _conversation_flags = _together(
         "--attach",
         multiple=True,
         type=click.Path(readable=False),
-        help="A file or URL to send with the prompt, or - for standard input.",
+        help="A file, URL or SCHEME:REF to send with the prompt, or - for standard input.",
     ),
     click.option("--chat", type=_FILE, help="Continue the conversation in this file, and save it there."),
     click.option(
@@ -93,78 +100,96 @@ _conversation_flags = _together(
         default=".",
         help="Where generated media is saved. Default: the current folder.",
     ),
+    _usage_flag,
 )
 
 
-@click.command()
+@click.command(cls=WithToolsets)
 @click.argument("prompt", nargs=-1)
 @_conversation_flags
+@click.option("--save", type=_FILE, help="The name for the image or sound that the model makes.")
+@click.option("-x", "--extract", is_flag=True, help="Print only the first code block.")
 @_json_flag
 def run(**flags: Any) -> None:
     """Ask a model.
 
     Standard input goes before PROMPT. In a pipe, standard output is the answer alone.
     """
-    from ._run import run
+    from ._talk.conversation import run
 
     run(**flags)
 
 
-@click.command()
+@click.command(cls=WithToolsets)
 @_conversation_flags
 def chat(**flags: Any) -> None:
     """Talk with a model."""
-    from ._run import talk
+    from ._talk.chat import talk
 
     talk(**flags)
 
 
-@click.command()
-@click.argument("source", metavar="INPUT", type=click.Path(dir_okay=False, allow_dash=True))
-@click.option("-o", "--output", type=_FILE, required=True, help="The JSON Lines file to write or complete.")
+@click.command(cls=WithToolsets)
+@click.argument("source", metavar="INPUT", type=click.Path(allow_dash=True))
+@click.option(
+    "-o", "--output", type=_FILE, required=True, help="The .jsonl, .csv or .xlsx file to write or complete."
+)
 @_model_flags("--option")
 @click.option("-t", "--template", help="The prompt, with {column} for a cell. Default: {prompt}.")
+@click.option(
+    "-a", "--attach", multiple=True, help="What to send with each row, such as {file} or rules.pdf."
+)
 @_call_flags
 @click.option("-j", "--concurrency", type=click.IntRange(1), default=8, metavar="N", help="Calls at once: 8.")
 @click.option("--rate", type=_POSITIVE, metavar="N", help="At most this many requests a minute.")
+@click.option("--budget", type=_POSITIVE, metavar="DOLLARS", help="Stop once this run has cost so much.")
+@click.option("--budget-tokens", type=click.IntRange(1), metavar="N", help="Stop after so many tokens.")
+@click.option("--budget-requests", type=click.IntRange(1), metavar="N", help="Stop after so many requests.")
+@click.option("--sheet", help="The sheet of a workbook to read. Default: the first.")
 @click.option("--encoding", default="utf-8-sig", help="The encoding of INPUT. Default: UTF-8.")
 def batch(**flags: Any) -> None:
-    """Ask once for each row of a CSV or JSON Lines file.
+    """Ask once for each row of a table, or each file in a folder.
 
-    Run again, it does only the rows that are missing or failed.
+    INPUT is CSV, .xlsx, JSON, JSON Lines or a folder. Run again, it does only what is missing or failed.
     """
-    from ._batch import run_batch
+    from ._batch.command import run_batch
 
     run_batch(**flags)
 
 
 @click.command()
 @click.argument("texts", nargs=-1)
-@_model_flags("-o", "--option", envvar=("MODELHOOK_EMBED_MODEL", "MODELHOOK_MODEL"))
+@_model_flags("-o", "--option", setting="embed_model")
+@click.option("-a", "--attach", multiple=True, help="A file, URL or SCHEME:REF to embed, after TEXTS.")
 @click.option("--lines", is_flag=True, help="Each line of standard input is a text of its own.")
-def embed(model: str | None, texts: tuple[str, ...], lines: bool, options: Any, timeout: Any) -> None:
+@_usage_flag
+def embed(**flags: Any) -> None:
     """Turn texts into vectors.
 
     Prints a JSON array on a line for each of TEXTS, or else for standard input.
     """
-    from pydantic_core import to_json
+    from ._search import embed
 
-    from modelhook._api.embed import embed
+    embed(**flags)
 
-    from ._arguments import config_of, find_model, piped_text
 
-    found = find_model(model)
-    config = config_of(found.embedder.config_type, options) if found.embedder else None
-    if not texts:
-        if not (piped := piped_text()):
-            raise click.ClickException("There is nothing to embed. Give texts, or pipe some in.")
-        texts = tuple(piped.replace("\r\n", "\n").split("\n")) if lines else (piped,)
-        if "" in texts:
-            raise click.ClickException(
-                f"Line {texts.index('') + 1} is empty, so it has no vector. Remove it."
-            )
-    for vector in embed(found, texts, config=config, timeout=timeout):
-        click.echo(to_json(vector).decode())
+@click.command()
+@click.argument("query")
+@click.argument("documents", nargs=-1)
+@_model_flags("-o", "--option", setting="rerank_model")
+@click.option("-n", "--top", type=click.IntRange(1), metavar="N", help="Print only the best N.")
+@click.option("--lines", is_flag=True, hidden=True, expose_value=False)  # as embed spells it
+@_usage_flag
+@_json_flag
+def rerank(**flags: Any) -> None:
+    """Order documents by how well they answer a query.
+
+    Prints a score and a document on each line, best first. Without DOCUMENTS, it reads one from each line
+    of standard input.
+    """
+    from ._search import rerank
+
+    rerank(**flags)
 
 
 @click.command()
@@ -178,11 +203,11 @@ def models(**flags: Any) -> None:
     show_models(**flags)
 
 
-@click.command()
-@_tool_flags
+@click.command(cls=WithToolsets)
+@_tool_flag
 @_json_flag
 def tools(**flags: Any) -> None:
-    """List the installed tools, or those of a file or MCP server."""
+    """List the installed tools, or those of a file or server."""
     from ._listing import show_tools
 
     show_tools(**flags)
@@ -197,4 +222,4 @@ def plugins(**flags: Any) -> None:
     show_plugins(**flags)
 
 
-COMMANDS = [run, chat, batch, embed, models, tools, plugins]
+COMMANDS = [run, chat, batch, embed, rerank, models, tools, plugins]

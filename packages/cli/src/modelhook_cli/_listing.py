@@ -10,27 +10,38 @@ from typing import Any
 
 import click
 
-from modelhook._base.deadline import Deadline
-from modelhook._base.errors import ModelhookError
-from modelhook._base.sync import run_sync
-from modelhook._models import plugins as _plugins
-from modelhook._models.capabilities import Capabilities
-from modelhook._models.model import Model
-from modelhook._models.registry import AnyTool
-from modelhook._models.registry import default_registry as registry
-from modelhook._tools.binding import as_tool
-from modelhook._tools.kinds import ServerTool, Tool, Toolset
+from modelhook import (
+    Capabilities,
+    Model,
+    ModelhookError,
+    ServerTool,
+    Tool,
+    Toolset,
+    as_tool,
+    plugins,
+    run_sync,
+)
+from modelhook import default_registry as registry
 
-from ._arguments import TOOLSETS, tools_of
-from ._errors import explained
-from ._text import as_json, note, one_line, tool_prints_aside
+from . import _plugins, settings
+from ._call.tools import tools_of
+from ._terminal.errors import explained
+from ._terminal.text import as_json, note, one_line, tool_prints_aside
 
 _PROBES_AT_ONCE = 8
 _COMPLETION_SECONDS = 1
+_SHOWN_APART = ("takes_text", "gives", "context_window")
+_OTHER_GROUPS = {
+    _plugins.PORTABLE_TOOLS: "a tool for any model",
+    _plugins.TOOLSETS: "tools, with --{}",
+    _plugins.COMMANDS: "the command modelhook {}",
+    _plugins.SERVERS: "named servers",
+    "modelhook.prices": "prices",
+}
 
 
 def _prefixes() -> list[str]:
-    return sorted(_plugins.installed(_plugins.PLUGINS))
+    return sorted(plugins.installed())
 
 
 def _print(rows: list[dict[str, Any]], json: bool, cells: Iterable[Sequence[str]]) -> None:
@@ -42,20 +53,12 @@ def _print(rows: list[dict[str, Any]], json: bool, cells: Iterable[Sequence[str]
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def plugin_commands(prefix: str) -> click.Group | None:
-    if prefix not in _prefixes():
-        return None
-    group = click.Group(prefix, help=f"The commands of the plugin {prefix}.")
-    registry.call_hook(prefix, "register_commands", group=group)
-    return group
-
-
 def show_plugins(json: bool) -> None:
     with tool_prints_aside():
         rows = [
             _plugin(group, name, entries)
-            for group in (_plugins.PLUGINS, _plugins.PORTABLE_TOOLS, TOOLSETS)
-            for name, entries in sorted(_plugins.installed(group).items())
+            for group in (_plugins.PLUGINS, *_OTHER_GROUPS)
+            for name, entries in sorted(plugins.installed(group).items())
         ]
     _print(
         rows,
@@ -76,47 +79,55 @@ def _plugin(group: str, name: str, entries: list[EntryPoint]) -> dict[str, Any]:
     row = {"name": name, "group": group, "package": dist and dist.name, "version": dist and dist.version}
     try:
         if group == _plugins.PLUGINS:
-            offers = _offers(name, entries)
-        elif group == TOOLSETS:
-            _plugins.load(entries)
-            offers = ["the tools of a server"]
+            offers = _offers(name)
         else:
-            registry.lookup_tool(name)
-            offers = ["a tool for any model"]
+            registry.lookup_tool(name) if group == _plugins.PORTABLE_TOOLS else plugins.load(entries)
+            offers = [_OTHER_GROUPS[group].format(name)]
     except ModelhookError as error:
         return row | {"offers": [], "error": explained(error)}
     return row | {"offers": offers, "error": None}
 
 
-def _offers(prefix: str, entries: list[EntryPoint]) -> list[str]:
-    commands = plugin_commands(prefix)
+def _offers(prefix: str) -> list[str]:
+    earlier_loaders = set(registry.loaders())
+    hooks = registry.load_plugin(prefix)
     own = f"{prefix}/"
     named = {
         "models": [model.name for model in registry.models() if model.provider == prefix],
         "tools": [name.removeprefix(own) for name in registry.tools() if name.startswith(own)],
-        "commands": list(commands.commands) if commands else [],
+        "middleware": [name for name in registry.middleware() if name.startswith(own)],
+        "loaders": [
+            f"{name}:" for name in registry.loaders() if name == prefix or name not in earlier_loaders
+        ],
+        "commands": list(_plugins.prefix_commands(prefix).commands),
     }
     offers = [
         f"{len(names)} {kind}" if kind == "models" and len(names) > 3 else f"{kind}: {', '.join(names)}"
         for kind, names in named.items()
         if names
     ]
-    on_demand = _plugins.hooks_of(prefix, _plugins.load(entries)).resolve_model.get_hookimpls()
-    return ["models by name", *offers] if on_demand else offers
+    return ["models by name", *offers] if "resolve_model" in hooks else offers
 
 
 def show_models(provider: str | None, timeout: float, json: bool) -> None:
     async def ask_all() -> list[tuple[list[dict[str, Any]], ModelhookError | None]]:
         return await asyncio.gather(*(_models(prefix, timeout) for prefix in prefixes))
 
-    prefixes = [provider.removesuffix("/")] if provider else _prefixes()
+    (stored := settings.load()).define_servers()
+    prefixes = [provider.removesuffix("/")] if provider else sorted([*_prefixes(), *stored.servers])
     with tool_prints_aside():
         for prefix in prefixes:  # importing one plugin must not use up the time of another
             with suppress(ModelhookError):
-                plugin_commands(prefix)
+                registry.load_plugin(prefix)
         answers = run_sync(ask_all())
     rows = [row for found, _ in answers for row in found]
-    _print(rows, json, ([row["id"], _abilities(row["capabilities"])] for row in rows))
+    for row in rows:
+        row["aliases"] = [alias for alias, model in stored.aliases.items() if model == row["id"]]
+    _print(
+        rows,
+        json,
+        ([", ".join([row["id"], *row["aliases"]]), _abilities(row["capabilities"])] for row in rows),
+    )
     for prefix, (_, error) in zip(prefixes, answers, strict=True):
         if error is not None:
             if provider:
@@ -142,7 +153,9 @@ async def _models(prefix: str, timeout: float) -> tuple[list[dict[str, Any]], Mo
         await asyncio.gather(*map(probe, list(found)))
 
     try:
-        await Deadline(timeout).enforce(ask(), f"Listing the models of {prefix}")
+        await asyncio.wait_for(ask(), timeout)
+    except TimeoutError:
+        errors.append(ModelhookError(f"Listing the models of {prefix} took over {timeout:g} s."))
     except Exception as error:
         errors.append(ModelhookError(explained(error)))
     for model in registry.models():
@@ -158,47 +171,57 @@ async def _models(prefix: str, timeout: float) -> tuple[list[dict[str, Any]], Mo
 def _abilities(capabilities: dict[str, Any] | None) -> str:
     if capabilities is None:
         return "(unknown)"
-    return " ".join(name for name, value in capabilities.items() if value) or "(one text prompt)"
+    shown = [name for name, value in capabilities.items() if value and name not in _SHOWN_APART]
+    if tuple(capabilities["gives"]) not in (("text",), ()):
+        shown.insert(0, f"gives={','.join(capabilities['gives'])}")
+    if capabilities["context_window"]:
+        shown.append(f"context_window={capabilities['context_window']}")
+    return " ".join(shown) or "(one text prompt)"
 
 
 def model_names(incomplete: str) -> list[str]:
     """For shell completion. A plugin is loaded only once no other prefix fits."""
-    fitting = [each for each in _prefixes() if f"{each}/".startswith(incomplete[: len(each) + 1])]
-    if len(fitting) != 1:
-        return [f"{each}/" for each in fitting]
+    stored = settings.Settings()
     with suppress(Exception):
-        run_sync(Deadline(_COMPLETION_SECONDS).enforce(registry.list_models(fitting[0]), "Listing"))
-    return [one_line(model.id) for model in registry.models() if model.id.startswith(incomplete)]
+        (stored := settings.load()).define_servers()
+    aliases = [one_line(each) for each in stored.aliases if each.startswith(incomplete)]
+    prefixes = [*_prefixes(), *stored.servers]
+    fitting = [each for each in prefixes if f"{each}/".startswith(incomplete[: len(each) + 1])]
+    if len(fitting) != 1:
+        return aliases + [f"{each}/" for each in fitting]
+    with suppress(Exception):
+        run_sync(asyncio.wait_for(registry.list_models(fitting[0]), _COMPLETION_SECONDS))
+    return aliases + [one_line(model.id) for model in registry.models() if model.id.startswith(incomplete)]
 
 
-def show_tools(tools: Sequence[str], mcp: Sequence[str], json: bool) -> None:
+def show_tools(tools: Sequence[str], toolsets: Sequence[tuple[str, str]], json: bool) -> None:
     rows: list[dict[str, Any]] = []
     with tool_prints_aside():
-        for given in tools_of(tools, mcp):
+        for given in tools_of(tools, toolsets):
             found = registry.lookup_tool(given) if isinstance(given, str) else as_tool(given)
             listed = run_sync(found.list_tools()) if isinstance(found, Toolset) else [found]
             rows += [_tool(each.name, each) for each in listed]
-        if not tools and not mcp:
+        if not tools and not toolsets:
             rows = [_tool(name, tool) for name, tool in _installed_tools().items()]
     _print(rows, json, ([row["name"], row["works_with"], _summary(row)] for row in rows))
 
 
-def _installed_tools() -> dict[str, AnyTool]:
+def _installed_tools() -> dict[str, Tool | ServerTool | Toolset]:
     portable = {}
-    for name in sorted(_plugins.installed(_plugins.PORTABLE_TOOLS)):
+    for name in sorted(plugins.installed(_plugins.PORTABLE_TOOLS)):
         try:
             portable[name] = registry.lookup_tool(name)
         except ModelhookError as error:
             note(explained(error), fg="yellow")
     for prefix in _prefixes():
         try:
-            plugin_commands(prefix)
+            registry.load_plugin(prefix)
         except ModelhookError as error:
             note(explained(error), fg="yellow")
     return portable | registry.tools()
 
 
-def _tool(name: str, tool: AnyTool) -> dict[str, Any]:
+def _tool(name: str, tool: Tool | ServerTool | Toolset) -> dict[str, Any]:
     plain = tool if isinstance(tool, Tool) else None
     return {
         "name": name,

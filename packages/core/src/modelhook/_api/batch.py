@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import contextvars
 import inspect
 import logging
-import sys
-import threading
+import queue
 import time
 from collections import deque
 from collections.abc import (
@@ -20,19 +18,19 @@ from collections.abc import (
     Mapping,
 )
 from concurrent.futures import Future
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
-from queue import SimpleQueue
 from typing import Any, Generic, Self, Unpack
 
 from typing_extensions import TypeForm, TypeVar
 
 from .._base.arguments import as_list, check_count, reusable
+from .._base.background import BackgroundLoop
 from .._base.deadline import Deadline
 from .._base.errors import ConfigError, InputError, ModelhookError
 from .._base.pipe import Pipe
-from .._base.sync import run_blocking, run_in_background
+from .._base.sync import run_blocking
 from .._content.events import Event
 from .._content.messages import Prompt
 from .._content.parts import ToolCall
@@ -42,6 +40,7 @@ from .._engine.run import Run
 from .._models.model import Handler, Model, Request, config_for
 from .._models.registry import as_model
 from .._tools.callables import is_async
+from .chat import _merged
 from .generate import Options, Schema
 
 Item = TypeVar("Item", default=Any)
@@ -126,7 +125,7 @@ class _Batch(Generic[T, Item]):
         self._open = False
 
     def _run(self, own: dict[str, Any]) -> Run:
-        arguments: dict[str, Any] = self._shared | own
+        arguments: dict[str, Any] = _merged(self._model, self._shared, own)
         if callable(approve := arguments.get("approve")) and not is_async(approve):
             arguments["approve"] = partial(self._approve_in_turn, approve)
         if self._rate_limit is None:
@@ -259,21 +258,15 @@ class Batch(_Batch[T, Item]):
     def __enter__(self) -> Self:
         self._enter()
         self._results = deque[BatchResult[T, Item]]()
-        self._jobs = SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]()
-        self._cancel = Future[Callable[[], object]]()
-        self._outcome = Future[None]()
+        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
+        self._loop = BackgroundLoop("modelhook-batch")
+        self._outcome = self._loop.submit(self._serve())
         self._outcome.add_done_callback(lambda _: self._jobs.put(None))
-        serve = partial(contextvars.copy_context().run, run_in_background, self._serve())
-        self._thread = threading.Thread(target=_settle, args=(serve, self._outcome), daemon=True)
-        self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._open = False
-        with suppress(RuntimeError):  # the loop has closed
-            self._cancel.result()()
-        if not sys.is_finalizing() and threading.current_thread() is not self._thread:  # as a collector may
-            self._thread.join(_CLEAN_UP_SECONDS)
+        self._loop.close(_CLEAN_UP_SECONDS)
 
     def __iter__(self) -> Iterator[BatchResult[T, Item]]:
         if not self._open:
@@ -283,15 +276,12 @@ class Batch(_Batch[T, Item]):
             if self._results:
                 yield self._results.popleft()
             elif job := self._jobs.get():
-                _settle(*job, catching=Exception)
+                _settle(*job)
             else:
                 self._jobs.put(None)  # for whoever reads on
                 return self._outcome.result()
 
     async def _serve(self) -> None:
-        task = asyncio.current_task()
-        assert task is not None
-        self._cancel.set_result(partial(task.get_loop().call_soon_threadsafe, task.cancel))
         self._pipe.start(self._write())
         items = self._pipe.items
         try:
@@ -321,13 +311,11 @@ class Batch(_Batch[T, Item]):
             yield pair
 
 
-def _settle(
-    job: Callable[[], Any], future: Future[Any], catching: type[BaseException] = BaseException
-) -> None:
+def _settle(job: Callable[[], Any], future: Future[Any]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(job())
-        except catching as error:
+        except Exception as error:
             future.set_exception(error)
 
 
@@ -350,8 +338,8 @@ def batch(
 
     `timeout`, `tools` and the other options of `generate` apply to each call. `options` gives one input its
     own, such as `context`, `on_change`, or the `messages` to resume from, for which `prompt` returns None.
-    Plain `def` tools run on worker threads. If a call fails because the server asks for a wait, no new one
-    starts until that has passed.
+    They are merged with the shared ones as in a `Chat`. Plain `def` tools run on worker threads.
+    If a call fails because the server asks for a wait, no new one starts until that has passed.
     """
     if not isinstance(inputs, Iterable) and isinstance(inputs, AsyncIterable):
         raise InputError("For an async iterable, use abatch.")

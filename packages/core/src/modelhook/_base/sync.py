@@ -218,12 +218,6 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
         driver.give_back()
 
 
-def run_in_background(work: Coroutine[Any, Any, T]) -> T:
-    """`run_sync` for a thread that only serves the loop, which no blocking code may then hold up."""
-    allow_for_gevent()
-    return asyncio.run(work)
-
-
 def is_driven(loop: asyncio.AbstractEventLoop) -> bool:
     """Whether this loop serves sync calls, and so stands still between them."""
     return loop in _drivers

@@ -20,8 +20,8 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from ._text import escaped
-from ._views import View
+from .text import escaped
+from .views import View
 
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([^`\s]*)[^`]*")
 _HEADING = re.compile(r"(#{1,6}) +(.*)")

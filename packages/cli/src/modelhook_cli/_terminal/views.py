@@ -5,17 +5,21 @@ import stat
 import sys
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import asdict
 from typing import Any, TextIO
 
 import click
 
-from modelhook import Usage
-from modelhook._content.parts import Citation, ServerToolCall, ServerToolResult, ToolCall, ToolResult
-from modelhook._engine.reply import Chunk, Reply
-from modelhook._tools.errors import ApprovalRequired
+from modelhook import (
+    ApprovalRequired,
+    Chunk,
+    Citation,
+    ServerToolCall,
+    ServerToolResult,
+    ToolCall,
+    ToolResult,
+)
 
-from ._text import as_json, escaped, note, stderr, without_controls
+from .text import as_json, escaped, note, stderr, without_controls
 
 _ACTIVITY_WIDTH = 160
 
@@ -73,25 +77,6 @@ def _is_file(out: TextIO) -> bool:
     return False
 
 
-def record(reply: Reply[Any], media: Sequence[str]) -> dict[str, Any]:
-    """A reply as JSON data."""
-    return {
-        "text": reply.text,
-        "output": reply.output,
-        "finish_reason": reply.finish_reason,
-        "model": reply.model,
-        "usage": tokens_of(reply.usage),
-        "tool_calls": [
-            {"name": part.name, "arguments": part.arguments}
-            for part in reply.parts
-            if isinstance(part, ToolCall | ServerToolCall)
-        ],
-        "citations": [asdict(each) for each in reply.citations],
-        "adjustments": [asdict(each) for each in reply.adjustments],
-        "media": media,
-    }
-
-
 def note_sources(citations: Sequence[Citation]) -> None:
     sources = dict.fromkeys(
         " ".join(filter(None, [each.title, f"(page {each.page})" if each.page else "", each.url or each.id]))
@@ -112,11 +97,7 @@ def approve(call: ToolCall, approved: Collection[str], view: View | None = None)
             click.echo(as_json(call.arguments, indent=2), file=stderr())
             click.echo(f"Run {escaped(call.name)}? [y/N] ", file=stderr(), nl=False)
             return keyboard.readline().strip().lower() in ("y", "yes")
-    raise ApprovalRequired(
-        f"The call to {call.name} needs approval, and nobody can be asked. To allow it, pass "
-        f"--approve {call.name}.",
-        calls=[call],
-    )
+    raise ApprovalRequired(f"The call to {call.name} needs approval.", calls=[call])
 
 
 def _keyboard() -> AbstractContextManager[TextIO]:
@@ -124,10 +105,3 @@ def _keyboard() -> AbstractContextManager[TextIO]:
     if sys.stdin.isatty():
         return nullcontext(sys.stdin)
     return open("CONIN$" if os.name == "nt" else "/dev/tty", encoding="utf-8", errors="replace")
-
-
-def tokens_of(usage: Usage) -> dict[str, int]:
-    return {
-        name: getattr(usage, name)
-        for name in ("input_tokens", "output_tokens", "thinking_tokens", "cached_tokens")
-    }

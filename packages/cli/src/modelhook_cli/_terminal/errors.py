@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import click
 
-from ._text import escaped, one_line
+from .text import escaped, one_line
 
 _WHERE = "Set MODELHOOK_DEBUG=1 to see where."
 # The library's errors name its arguments. Here the fix is a flag.
@@ -16,15 +16,20 @@ _FLAGS = {
     "The JSON Schema of output=": "The JSON Schema of --schema",
     "Answer it with Message.tool(call.result(...)), or pass its function in tools=": "Pass the tool with -T",
     "Pass mime_type": "Give the file its usual extension, or save it as UTF-8 if it is text",
+    "Resume with a larger one": "Each run has a budget of its own",
+    "Limit tokens instead": "Use --budget-tokens",
     "or pass a function": "or pass a Python file",
 }
 
 
 def explained(error: BaseException) -> str:
-    from modelhook._base.errors import ModelhookError, PluginError
-    from modelhook._tools.errors import ToolFailed
+    from modelhook import ApprovalRequired, ModelhookError, PluginError, ToolFailed
 
-    if isinstance(error, ModelhookError | click.ClickException):
+    if isinstance(error, ApprovalRequired) and error.calls:
+        names = list(dict.fromkeys(call.name for call in error.calls))
+        flags = " ".join(f"--approve {name}" for name in names)
+        text = f"The call to {', '.join(names)} needs approval, and nobody can be asked. Pass {flags}."
+    elif isinstance(error, ModelhookError | click.ClickException):
         text = " ".join([str(error), *getattr(error, "__notes__", ())])
         for argument, flag in _FLAGS.items():
             text = text.replace(argument, flag)
@@ -32,6 +37,8 @@ def explained(error: BaseException) -> str:
             text = f"{text.rstrip('.')}. {_WHERE}"
     elif isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    elif isinstance(error, MemoryError):
+        text = "There is not enough memory for this input. Split it, or allow the process more."
     else:
         text = f"{type(error).__name__}: {error}. {_WHERE}"
     return one_line(text)

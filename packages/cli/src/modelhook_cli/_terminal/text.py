@@ -32,12 +32,17 @@ def as_json(data: Any, indent: int | None = None) -> str:
     """JSON in which every character is visible, or escaped. Only a newline parts its lines."""
     import json
 
+    from modelhook import dump_json
+
     def visible(line: str) -> str:
         if line.isprintable():
             return line
         return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in line)
 
-    return "\n".join(map(visible, json.dumps(data, ensure_ascii=False, indent=indent).split("\n")))
+    text = dump_json(data)
+    if indent and text == json.dumps(plain := json.loads(text), ensure_ascii=False):  # so no digit is lost
+        text = json.dumps(plain, ensure_ascii=False, indent=indent)
+    return "\n".join(map(visible, text.split("\n")))
 
 
 class _Escaping:

@@ -1,0 +1,1 @@
+"""`modelhook batch`."""

@@ -1,0 +1,81 @@
+"""Makes a row into its prompt."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from modelhook import ConfigError, InputError, Media, load_attachments
+
+from .._call.attachments import attachments, file_or_url, is_url, names_loader
+from .table import Row, folded
+
+_FIELD = re.compile(r"\{\{|\}\}|\{([^{}|]+)(?:\|([^{}]*))?\}")
+
+
+def cell(row: Row, name: str) -> str:
+    value = row[name] if name in row else {folded(key): each for key, each in row.items()}.get(folded(name))
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+class Template:
+    """Text with `{column}` or `{column|default}` in it, and `{{` and `}}` for braces."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.columns = [folded(name) for name, _ in _FIELD.findall(text) if name]
+
+    def fill(self, row: Row) -> str:
+        def filled(field: re.Match[str]) -> str:
+            name, default = field.groups()
+            if name is None:
+                return field[0][0]
+            if (text := cell(row, name)).strip():
+                return text
+            if default is None:
+                raise InputError(f"The cell {name!r} is empty. To allow that, write {{{name}|}}.")
+            return str(default)
+
+        return _FIELD.sub(filled, self.text)
+
+
+class RowPrompt:
+    def __init__(self, template: str | None, attach: Sequence[str], folder: str | None) -> None:
+        """The files of a `folder` are attached without being named."""
+        self.attach = list(attach)
+        self._folder = folder
+        self._attachments = [
+            each if each.columns else attachments(each.text) for each in map(Template, attach)
+        ]
+        in_attachments = [
+            name for each in self._attachments if isinstance(each, Template) for name in each.columns
+        ]
+        self.reads_files = bool(folder or in_attachments)
+        self.template = Template(template or "{prompt}")
+        self._needs_text = bool(template) or not self.reads_files
+        self.columns = (self.template.columns if self._needs_text else []) + in_attachments
+        if not self.columns and not folder:
+            raise ConfigError("The template names no column, so every row would ask the same. Add {column}.")
+
+    def make(self, row: Row) -> list[str | Media]:
+        text = self.template.fill(row) if self._needs_text else cell(row, "prompt")
+        parts: list[str | Media] = []
+        for each in self._attachments:
+            parts += _attached(each, row) if isinstance(each, Template) else each
+        if self._folder:
+            parts.append(file_or_url(str(Path(self._folder, Template("{file}").fill(row)).absolute())))
+        return [*parts, text] if text or not parts else parts
+
+
+def _attached(template: Template, row: Row) -> list[Media]:
+    """A cell names a file or URL. It cannot choose a loader, or leave a folder that the flag names."""
+    fixed, source = template.text.partition("{")[0], template.fill(row).strip()
+    if source == _FIELD.sub("", template.text):
+        return []
+    if names_loader(fixed):
+        return load_attachments(source)
+    folder = "" if is_url(fixed) else os.path.dirname(fixed)
+    if folder and not Path(os.path.abspath(source)).is_relative_to(os.path.abspath(folder)):
+        raise InputError(f"{source} is outside {folder}.")
+    return [file_or_url(source)]

@@ -1,0 +1,87 @@
+"""Rows from an Excel workbook, as its sheet shows them."""
+
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import date, datetime
+from itertools import chain, islice
+from typing import Any, BinaryIO
+
+import openpyxl  # type: ignore[import-untyped]
+from openpyxl.utils.datetime import CALENDAR_MAC_1904  # type: ignore[import-untyped]
+from openpyxl.utils.escape import unescape  # type: ignore[import-untyped]
+from xlfmt import format_value  # type: ignore[import-untyped]
+
+from .._files import size_limit
+from .table import LINES_ABOVE_HEADER, Line, Row, Shown, Table
+
+# A sheet shows these in the order of its reader's country, which the file does not hold.
+_LOCAL_DATES = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd hh:mm"}
+
+
+def workbook_rows(file: BinaryIO, sheet: str | None, table: Table) -> Iterator[Row]:
+    try:
+        yield from _rows(file, sheet, table)
+    except (zipfile.BadZipFile, LookupError, SyntaxError, TypeError, OSError) as error:
+        raise ValueError(
+            f"it is not a workbook that can be read ({error}). Save it as .xlsx or CSV."
+        ) from None
+
+
+def _rows(file: BinaryIO, wanted: str | None, table: Table) -> Iterator[Row]:
+    limit = size_limit(1024**3)
+    with zipfile.ZipFile(file) as parts:  # only a sheet is read piece by piece
+        if (
+            sum(
+                each.file_size
+                for each in parts.infolist()
+                if each.filename.endswith(".xml") and "/worksheets/" not in each.filename
+            )
+            > limit
+        ):
+            raise ValueError(f"unpacked, its text is over the limit of {limit:,} bytes. Save it as CSV.")
+    warnings.filterwarnings("ignore", module="openpyxl")  # of styles and extensions that it leaves out
+    with closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as book:
+        sheet = _sheet(book, wanted, table)
+        sheet.reset_dimensions()  # some writers state too few rows
+        from_1904 = book.epoch == CALENDAR_MAC_1904
+        lines = ([_shown(cell, from_1904) for cell in cells] for cells in sheet.iter_rows())
+        top = list(islice(lines, LINES_ABOVE_HEADER))
+        named = ([cell for cell in cells if cell.strip()] for cells in top)
+        above = table.find_header([Line(place, cells) for place, cells in enumerate(named) if cells])
+        table.name_columns(top[above])
+        for number, cells in enumerate(chain(top[above + 1 :], lines), above + 2):
+            if any(map(str.strip, cells[len(table.headings) :])):
+                raise ValueError(f"row {number} has a cell in a column with no heading. Give it one.")
+            if row := table.row(cells, number):
+                yield row
+
+
+def _sheet(book: Any, wanted: str | None, table: Table) -> Any:
+    names = [each.title for each in book.worksheets if each.sheet_state == "visible"]
+    if wanted is None:
+        if len(names) > 1:
+            title = names[0].replace("{", "{{").replace("}", "}}")
+            table.doubt(f"Only the first sheet, {title}, was read. --sheet names another.", 0)
+        return book[names[0]]
+    for each in book.worksheets:
+        if each.title.casefold() == wanted.casefold():
+            return each
+    raise ValueError(f"it has no sheet {wanted!r}, only {', '.join(names)}.")
+
+
+def _shown(cell: Any, from_1904: bool) -> str:
+    value = cell.value
+    if value is None or isinstance(value, str):
+        return str(unescape(value or ""))
+    code = cell.number_format
+    if code in ("General", "@") and type(value) in (int, float):
+        text = str(value) if type(value) is int else f"{value:.15g}"  # every digit that a sheet keeps
+    elif code == "General" and isinstance(value, date | datetime):
+        text = value.isoformat()
+    else:
+        text = str(format_value(value, _LOCAL_DATES.get(code, code), from_1904)).strip()
+    shown = Shown(text)
+    shown.value, shown.code = value, code
+    return shown

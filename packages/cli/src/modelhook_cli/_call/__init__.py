@@ -1,0 +1,1 @@
+"""From flags to the arguments of a call, and from its reply to data and files."""

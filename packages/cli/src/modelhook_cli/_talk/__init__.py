@@ -1,0 +1,1 @@
+"""`modelhook run` and `modelhook chat`."""
