@@ -3,7 +3,9 @@ import subprocess
 import sys
 
 import pytest
-from opentelemetry import trace
+from opentelemetry import metrics, trace
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -78,6 +80,61 @@ def test_a_stream_that_is_left_ends_its_span_under_the_callers(spans, caplog):
     chat, whole, app = spans()
     assert (chat.parent.span_id, whole.parent.span_id) == (whole.context.span_id, app.context.span_id)
     assert caplog.records == []
+
+
+def test_one_trace_tells_of_rejections_bad_arguments_and_the_error(spans):
+    model = scripted(ToolCall("look_up"), "no", "no")
+    with pytest.raises(modelhook.OutputError):
+        modelhook.generate(model, "go", tools=[look_up], output=int, output_retries=1, name="count")
+    _, tool, *_, whole = spans()
+    assert len({each.context.trace_id for each in spans()}) == 1
+    assert (tool.attributes["modelhook.tool.refused"], tool.status.is_ok) == ("invalid", False)
+    assert (whole.name, whole.attributes["error.type"], len(whole.events)) == (
+        "invoke_agent count",
+        "OutputError",
+        2,
+    )
+
+
+def test_a_pause_inside_an_agent_is_no_error(spans):
+    pay = modelhook.Tool("pay", function=print, confirm=True)
+    billing = modelhook.agent(scripted(ToolCall("pay")), name="billing", description="", tools=[pay])
+    with pytest.raises(modelhook.ApprovalRequired):
+        modelhook.generate(scripted(ToolCall("billing", {"task": "Pay."})), "go", tools=[billing])
+    paused = spans()[2:]
+    assert [each.name for each in paused] == [
+        "execute_tool pay",
+        "invoke_agent billing",
+        "execute_tool billing",
+        "invoke_agent",
+    ]
+    assert [each.parent.span_id for each in paused[:-1]] == [each.context.span_id for each in paused[1:]]
+    assert all(each.status.is_ok and each.attributes["modelhook.paused"] for each in paused)
+
+
+def test_metrics_name_the_vendor_the_server_and_the_model_that_answered(monkeypatch):
+    async def generate(request):
+        for event in "ok", Usage(3, 2), modelhook.Finish(response_model="v1-2027"):
+            yield event
+
+    reader = InMemoryMetricReader()
+    provider = MeterProvider([reader])
+    monkeypatch.setattr(metrics, "get_meter_provider", lambda: provider)
+    about = {"server": lambda _: "https://user:key@api.example/v1", "vendor": lambda _: "acme.cloud"}
+    modelhook.generate(modelhook.Registry().define_model("own", "v1", generate, **about), "go")
+    duration, tokens = reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics
+    assert [(each.attributes["gen_ai.token.type"], each.sum) for each in tokens.data.data_points] == [
+        ("input", 3),
+        ("output", 2),
+    ]
+    assert dict(duration.data.data_points[0].attributes) == {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": "acme.cloud",
+        "gen_ai.request.model": "v1",
+        "gen_ai.response.model": "v1-2027",
+        "server.address": "api.example",
+        "server.port": 443,
+    }
 
 
 def test_a_plain_call_imports_nothing_that_it_does_not_need():

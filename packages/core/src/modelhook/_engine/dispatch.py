@@ -101,7 +101,7 @@ class Dispatcher:
             return None
         try:
             if tool is None:
-                known = ", ".join(self._toolbox.by_name)
+                known = ", ".join(self._toolbox.offered())
                 raise ToolError(f"There is no tool {call.name!r}. The tools are: {known}.")
             function = _bound(tool, context)
         except ToolError as error:
