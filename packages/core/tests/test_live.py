@@ -30,6 +30,7 @@ from modelhook._api.live import audio as _audio
 from modelhook._api.live import inbox as _inbox
 from modelhook._api.live import link as _link
 from modelhook._api.live import turn as _turn
+from modelhook_mock import scripted_live
 
 PNG = Media("image/png", b"\x89PNG")
 SPEECH = Media("audio/pcm;rate=24000", bytes(4800))
@@ -277,6 +278,16 @@ async def test_a_result_that_crossed_its_cancellation_answers_the_repeated_call(
             assert await provider.got() == ToolResult("wait", "done", id)
             provider.say(LiveSignal("cancelled", id), INTERRUPTED, Finish())
     assert gate.runs == 1
+
+
+async def test_a_model_that_ends_in_silence_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr(_turn, "BRIEF_SECONDS", 0)
+    model = scripted_live(ToolCall("note"), [])
+    async with modelhook.live(
+        model, tools=[modelhook.Tool("note", function=lambda: "ok")], timeout=20
+    ) as live:
+        await live.send("Note this.")
+        assert [type(chunk.part) for chunk in await read(live)] == [ToolCall, modelhook.ToolResult]
 
 
 async def test_a_silent_result_after_the_reply_ends_the_turn_without_a_second_answer(provider):

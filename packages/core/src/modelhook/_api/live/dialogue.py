@@ -223,7 +223,7 @@ class Dialogue:
 
     async def _answer(self, call: ToolCall, job: LiveCall) -> None:
         scheduling = self.link.connection.scheduling(call.name)
-        if scheduling in ("when_idle", "interrupt"):
+        if scheduling != "silent":
             await asyncio.sleep(_turn.HEAD_START_SECONDS)
         result = self._fitted(replace(await asyncio.shield(job.result), id=call.id))
         while not self.link.up.is_set():

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from ..._models.live import Scheduling
 
 ANSWER_SECONDS = 5.0
-"""How long to wait for the answer to a result, when the model stopped without a word after it."""
+"""How long to wait for the answer to a result, when the model was talking until it and then stopped."""
 DOUBT_SECONDS = 1.5
-"""The longest wait when it did speak, but perhaps before it had read the result."""
+"""The longest wait in any other case where it may have finished before it read the result."""
 BRIEF_SECONDS = 0.3
 """The shortest such wait, for a model that was silent until the result and then finished at once."""
 HEAD_START_SECONDS = 0.02
-"""How long after a non-blocking call its result is kept, to learn what the model sent along with the call."""
+"""How long after a call its result is kept, to learn what the model sent along with the call."""
 
 
 class TurnEnd:
@@ -71,10 +71,11 @@ class TurnEnd:
 
     def finish(self) -> None:
         crossing = set(self._crossing.values())
-        if crossing and (not self._spoke or (self._interrupted and "interrupt" in crossing)):
+        talked_on = self._crossed_at == -math.inf
+        if crossing and ((talked_on and not self._spoke) or (self._interrupted and "interrupt" in crossing)):
             self._spoke = False
             self.hold(ANSWER_SECONDS)
-        elif crossing - {"blocking"} and not self._interrupted:
+        elif (crossing and not self._spoke) or (crossing - {"blocking"} and not self._interrupted):
             self.hold(min(DOUBT_SECONDS, BRIEF_SECONDS + 2 * (time.monotonic() - self._crossed_at)))
         else:
             self.stop()
