@@ -199,21 +199,21 @@ def test_a_stream_that_fails_keeps_its_tokens_and_searches(gemini):
         modelhook.stream(MODEL, "Who won?", tools=["web_search"]) as stream,
     ):
         list(stream)
-    usage = caught.value.partial.usage
+    usage = sum(caught.value.spent, modelhook.Usage())
     assert (usage.input_tokens, usage.output_tokens, usage.details) == (2, 2, {"web_searches": 1})
 
 
-def test_the_ending_names_the_response_and_its_model(gemini, call):
-    endings = []
+def test_a_turn_names_the_response_and_its_model(gemini, call):
+    attempts = []
 
-    async def watch(request, call_next):
-        async for event in call_next(request):
-            endings.extend([event] if isinstance(event, modelhook.Finish) else [])
-            yield event
+    class Watch(modelhook.Observer):
+        def ended(self, step):
+            attempts.extend([step] if isinstance(step, modelhook.Attempt) else [])
 
     gemini.queue("Hi")
-    call(MODEL, "Hi", middleware=[watch])
-    assert [(len(each.response_id), each.response_model) for each in endings] == [(8, "gemini-3.8-flash")]
+    call(MODEL, "Hi", middleware=[Watch()])
+    [attempt] = attempts
+    assert (len(attempt.finish.response_id), attempt.finish.response_model) == (8, "gemini-3.8-flash")
 
 
 def test_embeddings_take_media_where_the_model_does_and_report_usage(gemini):

@@ -28,9 +28,11 @@ def said(gemini, script, model=SPEAKER, **config):
 
 
 @pytest.mark.parametrize("model", [SPEAKER, OLD_SPEAKER])
-def test_speech_becomes_one_wav_file_however_it_arrives(gemini, call, model):
+def test_speech_is_the_same_samples_however_it_arrives(gemini, call, model):
     gemini.queue(speech(SAMPLES))
-    sound = as_wav(call(model, "Good morning.", config={"voice": "Kore"}))
+    reply = call(model, "Good morning.", config={"voice": "Kore"})
+    assert b"".join(piece.data for piece in reply.media) == SAMPLES
+    sound = as_wav(reply)
     with wave.open(io.BytesIO(sound.data)) as file:
         assert (file.getframerate(), file.getsampwidth(), file.readframes(1000)) == (24000, 2, SAMPLES)
 

@@ -305,6 +305,33 @@ def test_an_action_that_was_cut_short_is_not_repeated_on_resume(gemini, web, err
     assert "may have taken effect" in responses(gemini)[0]["error"]
 
 
+@pytest.mark.parametrize("error", [modelhook.DeadlineError, modelhook.ToolFailed])
+def test_an_approved_action_that_never_began_runs_on_resume(gemini, web, error):
+    async def no_screenshot():
+        await asyncio.sleep(60 if error is modelhook.DeadlineError else 0)
+        raise OSError
+
+    gemini.queue(action("take_screenshot"), action("type", text="a", safety_decision=FLAG), "Done.")
+    with pytest.raises(modelhook.ApprovalRequired) as pause:
+        run(web)
+    web.screenshot = no_screenshot
+    with pytest.raises(error) as cut:
+        run(web, messages=pause.value.messages, approve=lambda call: True, timeout=0.5)
+    del web.screenshot
+    run(web, messages=cut.value.messages, approve=lambda call: True)
+    assert web.log == ["type a"]
+
+
+def test_a_missing_screenshot_is_not_taken_for_a_failed_action(gemini, web):
+    async def no_screenshot():
+        raise ToolError("The screen is locked.")
+
+    web.screenshot = no_screenshot
+    gemini.queue(action("type", text="a"), "Done.")
+    run(web)
+    assert responses(gemini)[0]["error"].startswith("The action was done.")
+
+
 def named(name):
     return modelhook.Tool(name, function=lambda: "mine")
 

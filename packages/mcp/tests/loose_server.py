@@ -14,7 +14,8 @@ for line in sys.stdin:
             "serverInfo": {"name": "loose", "version": "1"},
         },
         "tools/list": {"tools": script["tools"]},
-        "tools/call": script["result"] or {"content": [], "structuredContent": request.get("params", {}).get("arguments")},
+        "tools/call": script["result"]
+        or {"content": [], "structuredContent": request.get("params", {}).get("arguments")},
     }
     if "id" in request:
         unknown = {"error": {"code": -32601, "message": "Method not found"}}

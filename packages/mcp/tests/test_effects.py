@@ -90,7 +90,9 @@ def test_a_call_that_is_cut_off_is_sent_again_only_if_it_is_repeatable(till):
 
     till.effects.write_text("")
     with Server(url=url, timeout={"charge": 2}) as server:
-        reply = modelhook.generate(scripted(ToolCall("charge", {"then": "hang"}), "Sorry."), "Pay.", tools=[server])
+        reply = modelhook.generate(
+            scripted(ToolCall("charge", {"then": "hang"}), "Sorry."), "Pay.", tools=[server]
+        )
     assert "may have taken effect" in reply.messages[-2].tool_results[0].text
     assert (reply.text, till.charges) == ("Sorry.", 1)
 

@@ -65,14 +65,38 @@ def test_no_flaw_in_one_tool_takes_the_others_down(serve, caplog):
         ({"properties": {"a": {"type": "int"}}}, {"a": 1}, {"a": "1"}),
         ({"properties": {"a": "STRING", "b": {"type": "any"}}}, {"a": "x", "b": 1}, {"a": 1}),
         ({"properties": {"a": {"required": True}, "b": {"required": False}}}, {"a": 1}, {"b": 1}),
-        ({"properties": {"a": {"required": True, "properties": {"b": {"required": True}}}}}, {"a": {"b": 1}}, {"a": {}}),
-        ({"properties": {"a": {"$ref": "#/$defs/Gone"}, "b": {"$ref": "https://a.test/b"}}}, {"a": 1, "b": 1}, None),
-        ({"properties": {"a": {"$ref": "#/definitions/A"}}, "$defs": {"A": {"type": "bool"}}}, {"a": True}, {"a": 1}),
-        ({"$ref": "#/components/schemas/A", "components": {"schemas": {"A": {"required": ["a", "a"]}}}}, {"a": 1}, {}),
+        (
+            {"properties": {"a": {"required": True, "properties": {"b": {"required": True}}}}},
+            {"a": {"b": 1}},
+            {"a": {}},
+        ),
+        (
+            {"properties": {"a": {"$ref": "#/$defs/Gone"}, "b": {"$ref": "https://a.test/b"}}},
+            {"a": 1, "b": 1},
+            None,
+        ),
+        (
+            {"properties": {"a": {"$ref": "#/definitions/A"}}, "$defs": {"A": {"type": "bool"}}},
+            {"a": True},
+            {"a": 1},
+        ),
+        (
+            {"$ref": "#/components/schemas/A", "components": {"schemas": {"A": {"required": ["a", "a"]}}}},
+            {"a": 1},
+            {},
+        ),
         ({"properties": {"a": {"type": "string", "nullable": True, "enum": None}}}, {"a": None}, {"a": 1}),
-        ({"properties": {"a": {"minimum": 0, "exclusiveMinimum": True, "maximum": "9"}}}, {"a": 10}, {"a": 0}),
+        (
+            {"properties": {"a": {"minimum": 0, "exclusiveMinimum": True, "maximum": "9"}}},
+            {"a": 10},
+            {"a": 0},
+        ),
         ({"properties": {"a": {"type": "list", "items": [{"type": "str"}]}}}, {"a": ["x", 1]}, {"a": [1]}),
-        ({"properties": {"type": {"type": "int"}, "required": {"default": None}}}, {"type": 1}, {"type": "x"}),
+        (
+            {"properties": {"type": {"type": "int"}, "required": {"default": None}}},
+            {"type": 1},
+            {"type": "x"},
+        ),
     ],
 )
 def test_a_loose_schema_takes_what_it_meant_to(serve, loose, fits, misfits):
@@ -81,10 +105,14 @@ def test_a_loose_schema_takes_what_it_meant_to(serve, loose, fits, misfits):
     assert misfits is None or "Invalid arguments" in use(server, "f", misfits).content
 
 
-KEYWORDS = sorted({*jsonschema.Draft202012Validator.VALIDATORS, "$id", "$schema", "$defs", "definitions", "then", "title"})
+KEYWORDS = sorted(
+    {*jsonschema.Draft202012Validator.VALIDATORS, "$id", "$schema", "$defs", "definitions", "then", "title"}
+)
 LEAVES = st.sampled_from([None, True, False, 0, -1, 1.5, "", "int", "array", "(", "#/$defs/type", "#/enum/0"])
 ANYTHING = st.recursive(
-    LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYWORDS), inner, max_size=4), max_leaves=12
+    LEAVES,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYWORDS), inner, max_size=4),
+    max_leaves=12,
 )
 
 
@@ -126,7 +154,7 @@ def test_an_odd_result_reaches_the_model(serve, result, text):
 def test_a_file_that_the_model_cannot_take_does_not_end_the_call(serve):
     pdf = {"uri": "shop://a", "mimeType": "application/pdf", "blob": "JVBERg=="}
     server = serve(GOOD, result={"content": [{"type": "resource", "resource": pdf}]})
-    can = modelhook.Capabilities(media=("image/*",), tool_media=False)
+    can = modelhook.Capabilities(tools=True, multiturn=True, media=("image/*",))
     model = scripted(ToolCall("good"), "Done.", capabilities=can)
     reply = modelhook.generate(model, "Go.", tools=[server])
     assert "application/pdf" in model.requests[1].messages[-1].tool_results[0].text

@@ -186,7 +186,10 @@ def test_confirm_holds_a_call_until_it_is_approved(port, confirm):
 
 @pytest.mark.parametrize("option", ["only", "confirm", "repeatable", "timeout"])
 def test_a_misspelt_tool_name_is_refused(port, option):
-    with remote(port, **{option: {"ordr": 1}}) as server, pytest.raises(modelhook.ConfigError, match="'ordr'"):
+    with (
+        remote(port, **{option: {"ordr": 1}}) as server,
+        pytest.raises(modelhook.ConfigError, match="'ordr'"),
+    ):
         names(server)
 
 

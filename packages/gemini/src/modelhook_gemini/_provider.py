@@ -44,12 +44,17 @@ def define_model(
         embedder=embedder,
         live=_connect if can.live else None,
         server=partial(_server, name),
+        vendor=_vendor,
         registry=registry,
     )
 
 
 def _server(model: str, registry: Registry) -> str:
     return base_url(config_of(registry, model))
+
+
+def _vendor(registry: Registry) -> str:
+    return "gcp.vertex_ai" if config_of(registry).vertex else "gcp.gemini"
 
 
 def _connect(request: Request[GenerationConfig], handle: str | None) -> Any:

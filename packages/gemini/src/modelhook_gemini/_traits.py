@@ -1,7 +1,7 @@
 """What a model's name says about it. A name that says nothing is taken for a modern model."""
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from modelhook import Capabilities
@@ -25,6 +25,8 @@ _NEW_EMBEDDING = r"^gemini-embedding-[2-9]"
 _NO_TOOLS = Capabilities(tools=False, tool_choice=False, output_schema=False)
 # Each pattern that a name matches changes these capabilities, in order.
 _DEPARTURES = {
+    # What a name of no known family gives, such as a tuned model's, is the server's to judge.
+    r"^gemma|^gemini-\d|-(flash|pro)\b": Capabilities(gives=("text",)),
     _LEGACY: Capabilities(tool_media=False, tools_with_output=False, server_with_custom_tools=False),
     r"^gemma|-(flash|pro)\b|-image|nano-banana|-tts|-transcribe": Capabilities(live=False),
     r"-live|native-audio|-streaming": Capabilities(
@@ -42,7 +44,7 @@ _DEPARTURES = {
     r"-tts": Capabilities(multiturn=False, media=False, gives=("audio",)),
     r"-image|nano-banana": Capabilities(gives=("text", "image")),
     r"-transcribe(?!-live)": Capabilities(multiturn=False, media=("audio/*", "video/*"), needs_media=True),
-    r"embedding": Capabilities(**asdict(Capabilities()) | {"embed": True, "gives": ()}),
+    r"embedding": replace(Capabilities(), embed=True, gives=()),  # it sets every field
     _NEW_EMBEDDING: Capabilities(embed_media=("image/*", "audio/*", "video/*", "application/pdf")),
 }
 # The input limits in Google's list of models. The first that matches counts.
@@ -97,9 +99,7 @@ class Traits:
 @lru_cache(maxsize=256)
 def traits_of(model: str) -> Traits:
     name = model.rpartition("/")[2].partition("@")[0]
-    # A name that shows no family, such as a tuned model's, may give anything.
-    known = re.search(r"^gemma|^gemini-\d|-(flash|pro)\b", name)
-    capabilities = _MODERN if known else _MODERN.overridden_by(Capabilities(gives=("text", "image", "audio")))
+    capabilities = _MODERN
     for pattern, departure in _DEPARTURES.items():
         if re.search(pattern, name):
             capabilities = capabilities.overridden_by(departure)

@@ -37,16 +37,22 @@ def _is_pattern(value: Any) -> bool:
         return False
 
 
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value >= 0
+
+
 def _is_names(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(each, str) for each in value) and len({*value}) == len(value)
+    return (
+        isinstance(value, list)
+        and all(isinstance(each, str) for each in value)
+        and len({*value}) == len(value)
+    )
 
 
 _RULES: dict[str, Callable[[Any], bool]] = {
     "minimum maximum exclusiveMinimum exclusiveMaximum": lambda value: type(value) in (int, float),
     "multipleOf": lambda value: type(value) in (int, float) and value > 0,
-    "minLength maxLength minItems maxItems minProperties maxProperties minContains maxContains": lambda value: (
-        type(value) is int and value >= 0
-    ),
+    "minLength maxLength minItems maxItems minProperties maxProperties minContains maxContains": _is_count,
     "title description format contentEncoding contentMediaType $ref": lambda value: isinstance(value, str),
     "uniqueItems deprecated readOnly writeOnly": lambda value: isinstance(value, bool),
     "enum examples": lambda value: isinstance(value, list) and bool(value),
@@ -150,7 +156,9 @@ def _repair_required(node: Schema) -> None:
     if given is True:
         node[_IS_REQUIRED] = True
     fields = node.get("properties", {})
-    names = given if isinstance(given, list) else [given] if isinstance(given, str) and given in fields else []
+    names = (
+        given if isinstance(given, list) else [given] if isinstance(given, str) and given in fields else []
+    )
     names = [*names, *(name for name, field in fields.items() if _IS_REQUIRED in field)]
     if names := [name for name in names if isinstance(name, str)]:
         node["required"] = list(dict.fromkeys(names))

@@ -95,10 +95,16 @@ class Server(Toolset):
         offered = [name for name, each in listed.items() if not (each.meta or {}).get("hidden")]
         self._check_names(listed, offered)
         names = tool_names(offered, self._prefix)
-        return [self._tool(listed[name], names[name]) for name in offered if self._only is None or name in self._only]
+        return [
+            self._tool(listed[name], names[name])
+            for name in offered
+            if self._only is None or name in self._only
+        ]
 
     def _check_names(self, listed: Iterable[str], offered: list[str]) -> None:
-        lists = [each for each in (self._only, self._confirm, self._repeatable) if isinstance(each, frozenset)]
+        lists = [
+            each for each in (self._only, self._confirm, self._repeatable) if isinstance(each, frozenset)
+        ]
         if unknown := set(self._timeouts).union(*lists).difference(listed):
             raise UnknownNameError(f"{self!r} has no tool {min(unknown)!r}. Its tools are {offered}.")
         if hidden := set(self._only or ()).difference(offered):

@@ -53,10 +53,10 @@ class _Connection:
         self.ending = asyncio.Event()
         self._task = asyncio.create_task(self._hold(target, start_timeout), context=contextvars.Context())
         self.statuses: list[int] = []
-        loop.submit(self._close_at_exit())
+        contextvars.Context().run(loop.submit, self._close_at_exit())  # the caller's would keep it alive
 
     async def _close_at_exit(self) -> None:
-        """The loop then cancels this, and waits for it. Cancelling the SDK would leave the process running."""
+        """The loop then cancels this and waits, so that the SDK can end the process in its own way."""
         try:
             await asyncio.shield(self._task)
         finally:

@@ -74,7 +74,7 @@ async def embed(request: EmbedRequest[EmbedConfig]) -> Results[Sequence[float]]:
     # Not through the SDK, which spends several times as long on each number.
     body = {"requests": [{"model": model, "content": content, **settings} for content in contents]}
     async with post(config, name, "batchEmbedContents", body) as response:
-        found = await response.json()
+        found = await response.json(exact=False)
         usage = usage_of(found["usageMetadata"]) if "usageMetadata" in found else None
         return Results([each["values"] for each in found["embeddings"]], usage)
 

@@ -1,5 +1,6 @@
 """Computer Use: Gemini looks at screenshots and asks for actions, which run here."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import takewhile
@@ -11,6 +12,7 @@ from modelhook import (
     ConfigError,
     Media,
     Message,
+    NotStarted,
     Request,
     Tool,
     ToolCall,
@@ -118,13 +120,16 @@ class ComputerUse(GeminiTool):
     def _needs_approval(self, call: ToolCall) -> bool:
         return FLAG in call.arguments and self._refusal(call) is None
 
-    async def _answer(self, /, context: ToolContext, **_: Any) -> ToolOutput:
+    async def _answer(self, context: ToolContext, /, **_: Any) -> ToolOutput:
         problem = None
         try:
             await self._act(context)
         except ToolError as error:
             problem = str(error)
-        screen = await self.computer.screenshot()
+        try:
+            screen = await self.computer.screenshot()
+        except ToolError as error:  # the model must not take this for a failure of the action
+            raise ToolError(f"{problem or 'The action was done.'} There is no screenshot: {error}") from None
         content = given(error=problem, url=screen.url, notes=screen.notes or None)
         return ToolOutput(content, [Media("image/png", screen.png)], is_error=problem is not None)
 
@@ -138,11 +143,17 @@ class ComputerUse(GeminiTool):
         if self._needs_approval(call) and call.name != "navigate":
             results = [result for message in context.messages for result in message.tool_results] + earlier
             seen = [url for result in results if result.name in _ACTIONS and (url := _url_in(result))]
-            if seen and seen[-1] != (await self.computer.screenshot()).url:
+            if seen and seen[-1] != await self._url_before_acting():
                 raise ToolError(
                     "Not run, because the browser is no longer on the page that it was meant for."
                 )
         await Actions(self.computer, self.search_url).run(call.name, call.arguments)
+
+    async def _url_before_acting(self) -> str | None:
+        try:
+            return (await self.computer.screenshot()).url
+        except (Exception, asyncio.CancelledError) as error:
+            raise NotStarted(f"The page could not be checked ({error!r}).") from error
 
 
 def safety_explanation(call: ToolCall) -> str:

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from google.genai import errors, types
 from pydantic import ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
@@ -34,6 +34,7 @@ from modelhook import (
     Request,
     ToolResult,
     http,
+    parse_json,
 )
 
 from .._client.endpoint import base_url, model_path
@@ -83,7 +84,7 @@ class Connection:
                 yield notes.pop(0)
             try:
                 self._waiting = True
-                frame = from_json(await self._socket.recv(decode=False) or b"{}")
+                frame = parse_json(await self._socket.recv(decode=False) or b"{}")
                 self._waiting = False
                 self._received += 1
                 if "error" in frame:

@@ -27,6 +27,7 @@ from .citations import citations, merged_grounding
 from .encode import FLAG, Wire, asks_approval, bytes_of
 from .errors import bad_ending, check_prompt
 from .pieces import joined_calls
+from .speech import as_samples
 from .transcripts import Transcriber
 from .usage import billed_searches, usage_of
 
@@ -161,7 +162,9 @@ class Decoder:
             if not rest["inlineData"]:
                 del rest["inlineData"]
             kind = blob.get("mimeType", "application/octet-stream")
-            return Media(kind, bytes_of(blob), name=blob.get("displayName"), provider_data=self._stamp(rest))
+            media = Media(kind, bytes_of(blob), name=blob.get("displayName"), provider_data=self._stamp(rest))
+            is_speech = "wav" in kind and traits_of(self._request.model.name).speaks
+            return as_samples(media) if is_speech else media
         file = wire.get("fileData") or {}
         if file.get("fileUri", "").startswith(("https://", "gs://")) and not wire.get("thought"):
             return Media(file.get("mimeType", ""), url=file["fileUri"], provider_data=self._stamp(rest))

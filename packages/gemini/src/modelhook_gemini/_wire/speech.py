@@ -4,9 +4,10 @@ import io
 import re
 import wave
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any
 
-from modelhook import Adjustment, ConfigError, InputError, Media, Reply
+from modelhook import Adjustment, InputError, Media, Reply
 
 from .._builtins import given
 from .._options import GenerationConfig
@@ -81,30 +82,29 @@ def _split(script: str, speakers: Collection[str]) -> tuple[str, list[tuple[str,
     return opening.strip().rstrip(":"), found
 
 
-def as_wav(speech: Reply[Any] | Iterable[Media]) -> Media:
-    """The speech of a reply, or some pieces of it, as one WAV file.
-
-    Gemini sends a WAV file or raw samples, depending on the model and on whether the reply was streamed.
-    """
-    media = speech.media if isinstance(speech, Reply) else speech
-    pieces = [_samples(each) for each in media if each.mime_type.startswith("audio/")]
-    if len({shape for shape, _ in pieces}) != 1:
-        raise ConfigError("as_wav takes a reply with speech, or pieces of audio in one format.")
-    file = io.BytesIO()
-    with wave.open(file, "wb") as writer:
-        writer.setparams((*pieces[0][0], 0, "NONE", ""))
-        writer.writeframes(b"".join(samples for _, samples in pieces))
-    return Media("audio/wav", file.getvalue())
-
-
-def _samples(audio: Media) -> tuple[tuple[int, int, int], bytes]:
-    """The channels, the bytes of a sample and the rate; and the samples."""
-    kind = audio.mime_type.lower()
-    if kind.startswith(("audio/l16", "audio/pcm")):
-        stated = dict(re.findall(r"(\w+)=(\d+)", kind))
-        return (int(stated.get("channels", 1)), 2, int(stated.get("rate", 24000))), audio.data or b""
+def as_samples(audio: Media) -> Media:
+    """Speech as a stream brings it. From 3.8 on, a whole reply comes as a WAV file."""
     try:
         with wave.open(io.BytesIO(audio.data or b"")) as file:
-            return file.getparams()[:3], file.readframes(file.getnframes())
+            channels, width, rate, *_ = file.getparams()
+            samples = file.readframes(file.getnframes())
     except (wave.Error, EOFError):
-        raise InputError(f"as_wav takes WAV or raw samples, and this {audio.mime_type} is neither.") from None
+        return audio
+    if (channels, width) != (1, 2) or not samples:
+        return audio
+    return replace(audio, mime_type=f"audio/L16;codec=pcm;rate={rate}", data=samples)
+
+
+def as_wav(speech: Reply[Any] | Iterable[Media]) -> Media:
+    """The speech of a reply, or some pieces of it, as one WAV file. Gemini's speech is raw 16-bit samples."""
+    media = speech.media if isinstance(speech, Reply) else speech
+    pieces = [as_samples(each) for each in media if each.mime_type.startswith("audio/")]
+    kinds = [*{each.mime_type.lower() for each in pieces}]
+    if len(kinds) != 1 or not kinds[0].startswith(("audio/l16", "audio/pcm")):
+        raise InputError(f"as_wav takes speech in raw samples of one rate, and got {kinds or 'no audio'}.")
+    stated = dict(re.findall(r"(\w+)=(\d+)", kinds[0]))
+    file = io.BytesIO()
+    with wave.open(file, "wb") as writer:
+        writer.setparams((int(stated.get("channels", 1)), 2, int(stated.get("rate", 24000)), 0, "NONE", ""))
+        writer.writeframes(b"".join(each.data or b"" for each in pieces))
+    return Media("audio/wav", file.getvalue())
