@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_PACKAGE = __name__.partition(".")[0]
+_OURS = {"modelhook", "abc", "asyncio", "dataclasses", "inspect", "json", "pydantic"}  # and what it calls on
 
 
 class CtrlC:
@@ -62,8 +62,8 @@ def _is_the_users(frame: FrameType | None) -> bool:
     is_foreign = False
     while frame is not None and frame.f_code is not interruptibly.__code__:
         name = frame.f_globals.get("__name__", "")
-        if name == f"{_PACKAGE}._base.sync":  # a driver's own work, also if it is inside an outer call's tool
+        if name == "modelhook._base.sync":  # a driver's own work, also if it is inside an outer call's tool
             return False
-        is_foreign = is_foreign or name.partition(".")[0] != _PACKAGE
+        is_foreign = is_foreign or name.partition(".")[0] not in _OURS
         frame = frame.f_back
     return frame is not None and is_foreign
