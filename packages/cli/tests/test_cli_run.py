@@ -216,6 +216,8 @@ def test_a_text_file_reaches_a_model_that_takes_no_media():
     asked = cli("run", "-m", "mock/blind", "-a", "Makefile", "Why?").stdout
     assert asked.strip() == '<file name="Makefile">\nall: café\n</file>\nWhy?'
     assert "image/png" in cli("run", "-m", "mock/blind", "-a", "cat.png", "Why?").stderr
+    assert "café" in cli("run", "-m", "mock/blind", "-a", "old.txt", "Why?").stdout
+    Path("old.txt").write_text("café au lait", encoding="cp1252")
     assert "UTF-8" in cli("run", "-m", "mock/blind", "-a", "old.txt", "Why?").stderr
     assert "-a -" in cli("run", "-m", "mock/blind", "Why?", input=PNG).stderr
 

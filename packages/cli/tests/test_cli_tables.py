@@ -84,14 +84,19 @@ def test_titles_are_skipped_and_another_sheet_is_read_by_name():
     book.create_sheet("May").append(["prompt"])
     book["May"].append(["c"])
     book.save("in.xlsx")
-    assert "Only the first sheet" in batch("in.xlsx", "out.csv").stderr
+    assert "Only the sheet Sheet" in batch("in.xlsx", "out.csv").stderr
     assert table() == [
         ["id", "prompt", "id", "answer", "error"],
         ["1", "a", "2", "a", ""],
         ["3", "b", "", "b", ""],
     ]
+    book["May"].append(["d", None, "a remark"])
+    book["May"]["B1"] = "cafe\u0301"
+    book.save("in.xlsx")
+    assert "Only the sheet May" in batch("in.xlsx", "late.csv", "-t", "{prompt}{café|}").stderr
+    assert table("late.csv")[2] == ["d", "", "a remark", "d", ""]
     batch("in.xlsx", "may.csv", "--sheet", "may")
-    assert table("may.csv")[1] == ["c", "c", ""]
+    assert table("may.csv")[1] == ["c", "", "", "c", ""]
     assert "only Sheet, May" in batch("in.xlsx", "june.csv", "--sheet", "June").stderr
 
 

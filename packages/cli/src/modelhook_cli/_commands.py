@@ -145,7 +145,7 @@ def chat(**flags: Any) -> None:
 @click.option("--budget", type=_POSITIVE, metavar="DOLLARS", help="Stop once this run has cost so much.")
 @click.option("--budget-tokens", type=click.IntRange(1), metavar="N", help="Stop after so many tokens.")
 @click.option("--budget-requests", type=click.IntRange(1), metavar="N", help="Stop after so many requests.")
-@click.option("--sheet", help="The sheet of a workbook to read. Default: the first.")
+@click.option("--sheet", help="The sheet of a workbook to read. Default: the first that fits.")
 @click.option("--encoding", default="utf-8-sig", help="The encoding of INPUT. Default: UTF-8.")
 def batch(**flags: Any) -> None:
     """Ask once for each row of a table, or each file in a folder.

@@ -43,32 +43,41 @@ def _rows(file: BinaryIO, wanted: str | None, table: Table) -> Iterator[Row]:
             raise ValueError(f"unpacked, its text is over the limit of {limit:,} bytes. Save it as CSV.")
     warnings.filterwarnings("ignore", module="openpyxl")  # of styles and extensions that it leaves out
     with closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as book:
-        sheet = _sheet(book, wanted, table)
-        sheet.reset_dimensions()  # some writers state too few rows
-        from_1904 = book.epoch == CALENDAR_MAC_1904
-        lines = ([_shown(cell, from_1904) for cell in cells] for cells in sheet.iter_rows())
-        top = list(islice(lines, LINES_ABOVE_HEADER))
-        named = ([cell for cell in cells if cell.strip()] for cells in top)
-        above = table.find_header([Line(place, cells) for place, cells in enumerate(named) if cells])
+        failures: list[ValueError] = []
+        sheets = _sheets(book, wanted)
+        for sheet in sheets:
+            sheet.reset_dimensions()  # some writers state too few rows
+            lines = (
+                [_shown(cell, book.epoch == CALENDAR_MAC_1904) for cell in row] for row in sheet.iter_rows()
+            )
+            top = list(islice(lines, LINES_ABOVE_HEADER))
+            named = ([cell for cell in cells if cell.strip()] for cells in top)
+            try:
+                above = table.find_header([Line(place, cells) for place, cells in enumerate(named) if cells])
+                break
+            except ValueError as error:
+                failures.append(error)
+                lines.close()
+        else:
+            raise failures[0]
+        if len(sheets) > 1:
+            title = sheet.title.replace("{", "{{").replace("}", "}}")
+            table.doubt(f"Only the sheet {title} was read. --sheet names another.", 0)
         table.name_columns(top[above])
         for number, cells in enumerate(chain(top[above + 1 :], lines), above + 2):
-            if any(map(str.strip, cells[len(table.headings) :])):
-                raise ValueError(f"row {number} has a cell in a column with no heading. Give it one.")
+            while any(map(str.strip, cells[len(table.headings) :])):  # a remark beside the table
+                table.headings[f"(column {len(table.headings) + 1})"] = ""
             if row := table.row(cells, number):
                 yield row
 
 
-def _sheet(book: Any, wanted: str | None, table: Table) -> Any:
-    names = [each.title for each in book.worksheets if each.sheet_state == "visible"]
+def _sheets(book: Any, wanted: str | None) -> list[Any]:
+    visible = [each for each in book.worksheets if each.sheet_state == "visible"]
     if wanted is None:
-        if len(names) > 1:
-            title = names[0].replace("{", "{{").replace("}", "}}")
-            table.doubt(f"Only the first sheet, {title}, was read. --sheet names another.", 0)
-        return book[names[0]]
-    for each in book.worksheets:
-        if each.title.casefold() == wanted.casefold():
-            return each
-    raise ValueError(f"it has no sheet {wanted!r}, only {', '.join(names)}.")
+        return visible
+    if named := [each for each in book.worksheets if each.title.casefold() == wanted.casefold()]:
+        return named
+    raise ValueError(f"it has no sheet {wanted!r}, only {', '.join(each.title for each in visible)}.")
 
 
 def _shown(cell: Any, from_1904: bool) -> str:

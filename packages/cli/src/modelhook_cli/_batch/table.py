@@ -1,5 +1,6 @@
 """What CSV files and workbooks share: titles, a header, and rows under it."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, repeat
@@ -10,8 +11,13 @@ Row = dict[str, Any]
 LINES_ABOVE_HEADER = 50
 
 
-def folded(name: str) -> str:
+def _key(name: str) -> str:
     return " ".join(name.lower().split())
+
+
+def folded(name: str) -> str:
+    """A column's name, however its letters were typed."""
+    return unicodedata.normalize("NFC", _key(name))
 
 
 def lacking(columns: Iterable[str], present: Iterable[str]) -> str:
@@ -85,9 +91,9 @@ class Table:
     def name_columns(self, written: Sequence[str]) -> None:
         while not written[-1].strip():
             written = written[:-1]
-        names = [folded(cell) or f"column {number}" for number, cell in enumerate(written, 1)]
+        names = [_key(cell) or f"column {number}" for number, cell in enumerate(written, 1)]
         for number, (name, heading) in enumerate(zip(names, written, strict=True), 1):
-            if name in self.headings and name in self.used:
+            if name in self.headings and folded(name) in self.used:
                 raise ValueError(f"two columns are named {name!r}. Rename one.")
             while name in self.headings:
                 name = f"{name} (column {number})"

@@ -68,9 +68,7 @@ def _media(data: bytes, name: str) -> Media:
     if _as_text(data):
         return Media("text/plain", data, name=name)
     media = Media.from_bytes(data, name=name)
-    if media.mime_type.startswith("text/"):
-        raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.")
-    return media
+    return Media("text/plain", media.read_text().encode(), name=name) if media.is_text else media
 
 
 def _as_text(data: bytes) -> str | None:
