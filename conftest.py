@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import socket
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,15 @@ import pytest
 
 import modelhook
 
-_PROVIDER_VARIABLES = ("ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_", "OPENAI_", "MODELHOOK_MODEL")
+_PROVIDER_VARIABLES = (
+    "ANTHROPIC_",
+    "GEMINI_",
+    "GOOGLE_",
+    "OLLAMA_",
+    "OPENAI_",
+    "MODELHOOK_MODEL",
+    "MODELHOOK_OPENAI_",
+)
 
 
 def _absent(reason):
@@ -65,6 +74,19 @@ def real_ollama(monkeypatch):
     url = _running_ollama() or _absent("No test Ollama is running. Start one with `tools/dev ollama`.")
     monkeypatch.setenv("OLLAMA_HOST", url)
     return url
+
+
+@pytest.fixture(scope="session")
+def real_llama_cpp():
+    """The root URL of llama.cpp's `llama-server`, which serves the test model under any name."""
+    import llama_server
+    from ollama_server import GGUF
+
+    program = shutil.which("llama-server") or _absent("llama-server is not on PATH. conda-forge has it.")
+    if not GGUF.exists():
+        _absent("The test model is missing. `tools/dev ollama` fetches it.")
+    with llama_server.serve(program, GGUF) as url:
+        yield url
 
 
 @pytest.fixture

@@ -1,51 +1,85 @@
-"""The conformance kit on the real Ollama's /v1."""
+"""Both protocols on a real Ollama and a real llama.cpp."""
+
+from typing import Annotated
 
 import pytest
+from ollama_server import CHAT, EMBEDDING
+from pydantic import BaseModel, Field
 
 import modelhook
 import modelhook_openai
-from modelhook import Capabilities
+from modelhook import Capabilities, Retry
 from modelhook.testing import ModelConformance
 
-
-def defined(name, url, key=None, **capabilities):
-    can = Capabilities(**capabilities)
-    return modelhook_openai.define_model(name, can, base_url=url, api_key=key, registry=modelhook.Registry())
+STEADY = {"temperature": 0, "max_output_tokens": 48}
 
 
-class TestChat(ModelConformance):
-    config = {"temperature": 0, "max_output_tokens": 48}  # noqa: RUF012
-    # The tiny model garbles most unforced calls, and Ollama cannot force one.
-    tool_prompt = "The city is Paris. Give the name and arguments of the function to call."
+def defined(root, api, name=CHAT, key=None, **capabilities):
+    can = Capabilities(**{"media": False, "embed": False, "rerank": False, **capabilities})
+    where = {"base_url": f"{root}/v1", "api_key": key, "api": api}
+    return modelhook_openai.define_model(name, can, registry=modelhook.Registry(), **where)
+
+
+class TestResponsesOnOllama(ModelConformance):
+    config = STEADY
 
     @pytest.fixture
     def model(self, real_ollama):
-        return defined("smol360", f"{real_ollama}/v1", media=False, tool_choice=False)
+        return defined(real_ollama, "responses", tool_choice=False, server_tools=False)
 
     def connect(self, url, key):
-        return defined("any", url, key)
+        return defined(url, "responses", key=key)
 
-    def test_embeddings(self, real_ollama):
-        self._model = defined("all-minilm", f"{real_ollama}/v1")
-        super().test_embeddings()
+
+class TestChatOnLlamaCpp(ModelConformance):
+    config = STEADY
+
+    @pytest.fixture
+    def model(self, real_llama_cpp):
+        return defined(real_llama_cpp, "chat")
+
+    def connect(self, url, key):
+        return defined(url, "chat", key=key)
+
+
+def get_weather(city: str) -> str:
+    """Get the weather in a city."""
+    return "Snow"
+
+
+class Ticket(BaseModel):
+    code: Annotated[str, Field(pattern=r"\w+", max_length=5000)]
+
+
+@pytest.mark.parametrize(("server", "api"), [("real_ollama", "chat"), ("real_llama_cpp", "responses")])
+def test_the_other_protocol_runs_a_tool_for_nothing(request, server, api):
+    model = defined(request.getfixturevalue(server), api)
+    tool = modelhook.tool(get_weather, name="weather.get")
+    with modelhook.stream(model, "What is the weather in Oslo?", tools=[tool], config=STEADY) as stream:
+        list(stream)
+    reply = stream.response
+    assert [(each.name, each.content) for each in reply.messages[2].tool_results] == [("weather.get", "Snow")]
+    assert "snow" in reply.text.lower()
+    assert reply.usage.input_tokens > 0 == reply.cost
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_llama_cpp_takes_an_output_with_a_pattern_and_says_where_it_stops(real_llama_cpp, api):
+    model = defined(real_llama_cpp, api)
+    assert modelhook.generate(model, "My ticket is AB12.", output=Ticket, config=STEADY).output.code
+    assert (
+        modelhook.generate(model, "Count to 20.", config={"max_output_tokens": 2}).finish_reason == "length"
+    )
+    with pytest.raises(modelhook.ContextLengthError):
+        modelhook.generate(model, "word " * 3000, middleware=[Retry(1)])
 
 
 def test_the_environment_leads_to_the_server_and_its_models(real_ollama, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", f"{real_ollama}/v1")
-    assert "smol360:latest" in [
-        each.name for each in modelhook.run_sync(modelhook.Registry().list_models("openai"))
-    ]
-    vectors = modelhook.embed("openai/all-minilm", ["a", "b"], config={"dimensions": 16})
+    listed = modelhook.run_sync(modelhook.Registry().list_models("openai"))
+    assert f"{CHAT}:latest" in [each.name for each in listed]
+    vectors = modelhook.embed(f"openai/{EMBEDDING}", ["a", "b"], config={"dimensions": 16})
     assert list(map(len, vectors)) == [16, 16]
-
-
-def test_an_output_that_is_no_object(real_ollama):
-    model = defined("smol360", f"{real_ollama}/v1")
-    assert (
-        type(modelhook.generate(model, "Is ice cold?", output=bool, config={"temperature": 0}).output) is bool
-    )
-
-
-def test_a_missing_model_is_not_found(real_ollama):
+    assert vectors.usage.input_tokens > 0
     with pytest.raises(modelhook.NotFoundError, match="absent"):
-        modelhook.generate(defined("absent", f"{real_ollama}/v1"), "Hi")
+        modelhook.generate("openai/absent", "Hi")

@@ -1,32 +1,38 @@
-"""Chat completions and embeddings, from OpenAI or any compatible server."""
+"""OpenAI, Azure and compatible servers: Responses, chat completions, embeddings and reranking."""
 
-from functools import partial
 from typing import Any
 
 import modelhook
 from modelhook import Capabilities, Model, Registry
 
-from . import _client
-from ._config import PREFIX, Config, GenerationConfig, Server
+from ._config import PREFIX, Api, Config, GenerationConfig
+from ._provider import Provider, provider
+from ._responses.builtins import CodeInterpreter, FileSearch, ImageGeneration, OpenAITool, WebSearch
 
-__all__ = ["Config", "GenerationConfig", "define_model", "init", "model"]
+__all__ = [
+    "CodeInterpreter",
+    "Config",
+    "FileSearch",
+    "GenerationConfig",
+    "ImageGeneration",
+    "OpenAITool",
+    "WebSearch",
+    "define_model",
+    "define_server",
+    "init",
+    "model",
+]
 
-# The protocol cannot tell what a model does. Some servers call no tool while a schema is set, so
-# tools_with_output is off.
-_CAPABILITIES = Capabilities(
-    multiturn=True,
-    system_role=True,
-    media=("image/*",),
-    media_urls=True,
-    tools=True,
-    tool_choice=True,
-    output_schema=True,
-    embed=True,
+_OPENAI = Provider(PREFIX)
+register_tools, resolve_model, list_models = (
+    _OPENAI.register_tools,
+    _OPENAI.resolve_model,
+    _OPENAI.list_models,
 )
 
 
 def init(config: Config, *, registry: Registry | None = None) -> None:
-    """Sets the server and key for later calls, in place of the environment's."""
+    """Sets the server, key and protocol for later calls, in place of the environment's."""
     (registry or modelhook.default_registry).configure(PREFIX, config)
 
 
@@ -41,32 +47,37 @@ def define_model(
     *,
     base_url: str | None = None,
     api_key: str | None = None,
+    api: Api | None = None,
     http_client: Any = None,
     served_as: str | None = None,
     registry: Registry | None = None,
 ) -> Model:
     """Defines "openai/name", which the server knows as `served_as` if that is given.
 
+    The fields set on `capabilities` override the plugin's own. The other arguments are those of `Config`.
     A model with its own `base_url` takes nothing from `Config` or the environment.
     """
-    server = partial(Server.of, own=Config(base_url, api_key, http_client))
-    return modelhook.define_model(
-        PREFIX,
-        name,
-        partial(_client.generate, server, served_as or name),
-        capabilities=_CAPABILITIES.overridden_by(capabilities),
-        config_type=GenerationConfig,
-        embedder=modelhook.Embedder(partial(_client.embed, server, served_as or name)),
-        registry=registry,
-    )
+    own = Config(base_url, api_key, http_client, api)
+    return _OPENAI.define(registry or modelhook.default_registry, name, served_as or name, own, capabilities)
 
 
-@modelhook.hookimpl
-def resolve_model(registry: Registry, name: str) -> Model:
-    return define_model(name, registry=registry)
+def define_server(
+    prefix: str,
+    *,
+    base_url: str,
+    api_key: str | None = None,
+    api: Api | None = None,
+    http_client: Any = None,
+    registry: Registry | None = None,
+) -> None:
+    """Gives a server a prefix of its own, so that "prefix/name" is any model that it serves.
 
-
-@modelhook.hookimpl
-async def list_models(registry: Registry) -> list[str]:
-    async with _client.send(Server.of(registry, Config()), "models") as response:
-        return [each["id"] for each in (await response.json())["data"]]
+    The arguments are those of `Config`. The server takes nothing from `init` or the environment.
+    """
+    if not prefix or "/" in prefix or base_url is None:
+        raise modelhook.ConfigError("A server needs a name without a slash, and a base_url.")
+    config = Config(base_url, api_key, http_client, api)
+    registry = registry or modelhook.default_registry
+    if prefix != PREFIX:
+        registry.add_plugin(prefix, provider(prefix))
+    registry.configure(prefix, config)

@@ -1,17 +1,16 @@
-"""Settings and options, and which key belongs to which server."""
+"""Settings and options."""
 
-from __future__ import annotations
-
-import os
+import re
 from dataclasses import dataclass, field
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, Literal
+from urllib.parse import SplitResult, urlsplit
 
 import modelhook
-from modelhook import AuthError, ConfigError, Registry
+from modelhook import ConfigError
 
 PREFIX = "openai"
-_OPENAI = "https://api.openai.com/v1"
+Api = Literal["responses", "chat"]
+Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -24,59 +23,48 @@ class Config:
     """By default OPENAI_API_KEY, if the server is the default one."""
     http_client: Any = field(default=None, repr=False)
     """Your own httpx client."""
+    api: Api | None = None
+    """The protocol. By default MODELHOOK_OPENAI_API, or "responses" for OpenAI and Azure, or else "chat"."""
 
     def __post_init__(self) -> None:
         if self.base_url is not None:
-            _host(self.base_url)
+            split(self.base_url)
+        checked_api(self.api)
 
 
 class GenerationConfig(modelhook.GenerationConfig):
-    """The common options, and those of chat completions."""
+    """The common options, and those of OpenAI's protocols."""
 
     frequency_penalty: float | None = None
     presence_penalty: float | None = None
     reasoning_effort: str | None = None
+    """Such as "none", "low" or "high". Each model takes its own range."""
+    reasoning_summary: Literal["auto", "concise", "detailed"] | None = None
+    """Asks for a summary of the model's reasoning, which comes as `reply.thinking`. Responses only."""
+    verbosity: Literal["low", "medium", "high"] | None = None
+    service_tier: str | None = None
+    """Such as "flex" or "priority"."""
+    store: bool | None = None
+    """Lets the provider keep the request and its reply. It is off unless you set it."""
     extra_body: dict[str, Any] | None = None
     """Merged into the request, for a field that only some servers have."""
 
 
-@dataclass(frozen=True)
-class Server:
-    url: str
-    host: str
-    key: str = field(repr=False)
-    http_client: Any = field(repr=False)
-
-    @staticmethod
-    def of(registry: Registry, own: Config) -> Server:
-        """A model's server. Each key is used only with the URL that it was given beside."""
-        url, key, client = own.base_url, own.api_key, own.http_client
-        if url is None:
-            config = registry.config(PREFIX, Config)
-            default = os.environ.get("OPENAI_BASE_URL") or _OPENAI
-            url, client = config.base_url or default, client or config.http_client
-            key = config.api_key if key is None else key
-            if key is None and url.rstrip("/") == default.rstrip("/"):
-                key = os.environ.get("OPENAI_API_KEY")
-        url = url.strip().rstrip("/")
-        if url == _OPENAI and not key:
-            raise AuthError(
-                "OpenAI needs a key: set OPENAI_API_KEY. For another server, set OPENAI_BASE_URL."
-            )
-        return Server(url, _host(url), (key or "").strip(), client)
-
-    @property
-    def issuer(self) -> str:
-        return f"{PREFIX}/{self.host}"
+def checked_api(api: str | None) -> Api | None:
+    if api is None or api == "responses" or api == "chat":
+        return api  # type: ignore[return-value]
+    raise ConfigError(f'api (MODELHOOK_OPENAI_API) is "responses" or "chat", not {api!r}.')
 
 
-def _host(url: str) -> str:
+def split(url: str) -> SplitResult:
     try:
         parts = urlsplit(url.strip())
-        if parts.scheme in ("http", "https") and parts.hostname and not {"@", "?", "#"} & set(url):
-            return parts.netloc.lower()
-    except ValueError:
+        plain = not {"@", "#"} & set(url) and re.fullmatch(r"(api-version=[\w.-]+)?", parts.query)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and plain:
+            return parts
+    except (ValueError, AttributeError):
         pass
     raise ConfigError(
-        "The base URL (OPENAI_BASE_URL) must look like http://host:8000/v1, with no login or query."
+        "The base URL (OPENAI_BASE_URL) must look like http://host:8000/v1, with no login, "
+        "and no query but Azure's ?api-version=."
     )

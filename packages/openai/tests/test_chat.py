@@ -1,39 +1,20 @@
-"""What goes over the wire, against a loopback stand-in."""
+"""Chat completions and their dialects."""
 
 import json
-import pickle
+from decimal import Decimal
+from typing import Annotated
 
 import pytest
-from faulty import FaultyServer, status
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from jsonschema import validate
-from pydantic import BaseModel
+from faulty import status
+from pydantic import BaseModel, Field
 
 import modelhook
 import modelhook_openai as openai
 from modelhook import Media, Message, Retry, Usage
-from modelhook_openai._config import Server
-from modelhook_openai._encode import encode
-from modelhook_openai._output import Unwrapper, as_object
 
 MODEL = "openai/test"
 ONCE = {"middleware": [Retry(1)]}
 SIGNATURE = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
-
-
-@pytest.fixture
-def server(monkeypatch):
-    with FaultyServer() as server:
-        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1/")
-        monkeypatch.setenv("OPENAI_API_KEY", "environment-key")
-        yield server
-
-
-@pytest.fixture
-def other():
-    with FaultyServer() as server:
-        yield server
 
 
 def events(*chunks):
@@ -91,30 +72,11 @@ def test_a_request_holds_the_conversation_images_and_options(server):
     }
 
 
-def test_openai_itself_gets_its_own_name_for_the_length_limit():
-    model = openai.model("test")
-    request = modelhook.Request(model, [], openai.GenerationConfig(max_output_tokens=5), model.registry)
-    body, _ = encode(request, "test", Server("", "api.openai.com", "", None))
-    assert body == {"model": "test", "messages": [], "max_completion_tokens": 5}
-
-
-def test_media_that_the_protocol_cannot_carry_is_refused(server):
-    model = openai.define_model("test", modelhook.Capabilities(media=True), registry=modelhook.Registry())
-    with pytest.raises(modelhook.UnsupportedError, match="only images"):
-        modelhook.generate(model, Media("audio/wav", b"wav"))
-    with pytest.raises(modelhook.UnsupportedError, match="model's turn"):
-        modelhook.generate(
-            model, "And?", messages=[Message.user("Draw"), Message.model(Media("image/png", b"x"))]
-        )
-    assert not server.requests
-
-
 def test_opaque_data_on_a_call_and_its_message_goes_back_as_it_came(server, call):
     whole = {"tool_calls": [fragment("now", "", id="a", **SIGNATURE)], "state": "s", "audio": None}
     deltas = [*calls(fragment("now", "", id="a"), SIGNATURE), {"state": "s", "audio": None}]
     server.actions += [answer(whole, deltas), answer({"content": "Noon"})]
     first = call(MODEL, "Time?", tools=[now], tool_choice="now", run_tools=False)
-    assert server.requests[0].json["tool_choice"] == {"type": "function", "function": {"name": "now"}}
     call(MODEL, messages=modelhook.load_messages(modelhook.dump_messages(first.messages)), tools=[now])
     sent = {"type": "function", **fragment("now", "{}", id="a", **SIGNATURE)}
     assert server.requests[1].json["messages"][1:] == [
@@ -222,85 +184,165 @@ def test_usage_is_counted_once_and_sources_are_kept(server, call):
     assert [each.url for each in reply.citations] == ["https://example.com"]
 
 
-class Node(BaseModel):
-    children: list["Node"]
+def completion(reason="stop", usage=None, **message):
+    return {"choices": [{"message": message or {"content": "So"}, "finish_reason": reason}], "usage": usage}
 
 
-def test_an_output_that_is_no_object_travels_inside_one(server, call):
-    text = '{"value": [{"children": [{"children": []}]}]}'
-    server.actions.append(answer({"content": text}, [{"content": each} for each in text]))
-    assert call(MODEL, "Go", output=list[Node]).output == [Node(children=[Node(children=[])])]
-    sent = server.requests[0].json["response_format"]["json_schema"]["schema"]
-    assert sent["type"] == "object"
-    validate(json.loads(text), sent)
+CALLING = completion(**calls(fragment("now", "{}", id="a"))[0])
+LOCAL = {"url": "http://localhost:8000/v1", "name": "granite"}
 
 
-def test_a_reference_to_the_root_follows_it_into_the_wrapper():
-    validate({"value": [[], [[]]]}, as_object({"type": "array", "items": {"$ref": "#"}}))
+class Answer(BaseModel):
+    city: str
 
 
-VALUES = st.recursive(
-    st.none() | st.integers() | st.text('} "{a'),
-    lambda inner: st.lists(inner) | st.dictionaries(st.just("value"), inner),
-)
+def test_a_request_to_openai_fits_its_sdk(canned, fits_sdk):
+    made = canned(CALLING, api="chat", can=modelhook.Capabilities(media=True, tools_with_output=True))
+    prompt = ["What?", Media("image/png", b"x"), Media("application/pdf", b"x"), Media("audio/wav", b"x")]
+    config = {"max_output_tokens": 50, "verbosity": "low", "service_tier": "flex"}
+    options = {"tools": [now], "tool_choice": "now", "run_tools": False, "output": Answer}
+    modelhook.generate(made.model, prompt, config=config, **options)
+    [body] = made.bodies
+    fits_sdk(body)
+    assert (body["max_completion_tokens"], body["store"]) == (50, False)
+    assert body["tool_choice"] == {"type": "function", "function": {"name": "now"}}
+    assert body["tools"][0]["function"]["strict"] is body["response_format"]["json_schema"]["strict"] is True
+    with pytest.raises(modelhook.UnsupportedError, match="application/zip"):
+        modelhook.generate(made.model, Media("application/zip", b"x"))
 
 
-@settings(derandomize=True, deadline=None)
-@given(VALUES, st.integers(1, 9), st.sampled_from([None, 2]))
-def test_a_value_is_unwrapped_however_it_is_cut(value, size, indent):
-    text, unwrapper = json.dumps({"value": value}, indent=indent) + "\n", Unwrapper()
-    pieces = [unwrapper.feed(text[start : start + size]) for start in range(0, len(text), size)]
-    assert json.loads("".join(pieces) + unwrapper.flush()) == value
+def test_a_server_that_may_be_llama_cpp_gets_a_named_choice_as_its_only_tool(canned):
+    made = canned(CALLING, **LOCAL)
+    modelhook.generate(
+        made.model, "Go", tools=[modelhook.Tool("other"), now], tool_choice="now", run_tools=False
+    )
+    [body] = made.bodies
+    assert (body["tool_choice"], [each["function"]["name"] for each in body["tools"]]) == (
+        "required",
+        ["now"],
+    )
 
 
-def test_embeddings_are_put_in_the_order_of_their_texts(server):
-    data = [{"index": 1, "embedding": [1.0]}, {"index": 0, "embedding": [0.0]}]
-    server.actions.append(status(200, json.dumps({"data": data}).encode()))
-    assert modelhook.embed(MODEL, ["a", "b"]) == [[0.0], [1.0]]
-    assert server.requests[0].json == {"model": "test", "input": ["a", "b"]}
+class Codes(BaseModel):
+    plain: Annotated[str, Field(pattern=r"^[A-Z]{2}\d+$")]
+    hard: Annotated[str, Field(pattern=r"\w+-\w+", max_length=5000)]
+
+
+def test_limits_that_crash_a_local_engine_go_in_words_and_are_still_checked(canned):
+    bad, good = (completion(content=json.dumps({"plain": "AB1", "hard": each})) for each in ("a", "a-b"))
+    made = canned(bad, good, **LOCAL)
+    assert modelhook.generate(made.model, "Go", output=Codes).output.hard == "a-b"
+    sent = made.bodies[0]["response_format"]["json_schema"]["schema"]["properties"]
+    assert sent["plain"]["pattern"] == "^[A-Z]{2}[0-9]+$"
+    assert not sent["hard"].keys() & {"pattern", "maxLength"}
+    assert "5000" in json.dumps(made.bodies[0]["messages"])
+
+
+def test_mistral_gets_names_ids_and_options_that_it_takes(canned):
+    made = canned(
+        [{"choices": [{"delta": {"content": "So"}, "finish_reason": "stop"}]}],
+        url="https://api.mistral.ai/v1",
+    )
+    call = modelhook.ToolCall("notes.create", {}, "call_1")
+    history = [Message.user("Go"), Message.model(call), Message.tool(call.result("done"))]
+    list(modelhook.stream(made.model, "And?", messages=history, config={"seed": 1}))
+    [body] = made.bodies
+    [sent] = body["messages"][1]["tool_calls"]
+    assert (sent["function"]["name"], len(sent["id"]), sent["id"].isalnum()) == ("notes_create", 9, True)
+    assert body["messages"][2]["tool_call_id"] == sent["id"]
+    assert [each["role"] for each in body["messages"][2:]] == ["tool", "assistant", "user"]
+    assert body.keys() == {"model", "messages", "random_seed", "stream"}
 
 
 @pytest.mark.parametrize(
-    ("config", "own", "reached", "key"),
+    ("given", "read"), [("null", {}), (None, {}), ('""', {}), ("[]", {}), (json.dumps('{"n": 1}'), {"n": 1})]
+)
+def test_arguments_are_read_however_they_are_spelt(canned, given, read):
+    made = canned(completion(**calls(fragment("f", given, id="a"))[0]), **LOCAL)
+    assert modelhook.generate(made.model, "Go", tools=[modelhook.Tool("f")]).tool_calls[0].arguments == read
+
+
+def test_a_generated_image_is_media_and_the_conversation_goes_on(canned):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,cG5n"}}
+    made = canned(completion(content="", images=[image]), url="https://openrouter.ai/api/v1")
+    reply = modelhook.generate(made.model, "Draw")
+    assert reply.media == [Media("image/png", b"png")]
+    modelhook.generate(made.model, "Bluer", messages=reply.messages)
+    assert image in made.bodies[1]["messages"][2]["content"]
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "overflow"),
     [
-        ({}, {}, "server", "environment-key"),
-        ({"base_url": "server"}, {}, "server", "environment-key"),
-        ({"api_key": "config-key"}, {}, "server", "config-key"),
-        ({"api_key": "config-key"}, {"api_key": "own-key"}, "server", "own-key"),
-        ({"base_url": "other"}, {}, "other", None),
-        ({"base_url": "other", "api_key": "config-key"}, {}, "other", "config-key"),
-        ({}, {"base_url": "other"}, "other", None),
-        ({"api_key": "config-key", "http_client": object()}, {"base_url": "other"}, "other", None),
-        ({"api_key": "config-key"}, {"base_url": "other", "api_key": "own-key"}, "other", "own-key"),
+        (400, "the request exceeds the available context size, try increasing it", True),
+        (500, "Context size has been exceeded.", True),
+        (500, "input (900 tokens) is too large to process. increase the physical batch size", True),
+        (400, "The decoder prompt (length 9) is longer than the maximum model length of 8.", True),
+        (400, "prompt is too long: 9 tokens > 8 maximum", True),
+        (400, "Input is too long for requested model.", True),
+        (400, "The input token count (9) exceeds the maximum number of tokens allowed (8).", True),
+        (400, "This model's maximum prompt length is 8 but the request contains 9 tokens.", True),
+        (400, "Please reduce the length of the messages or completion.", True),
+        (
+            400,
+            "The number of tokens to keep from the initial prompt is greater than the context length",
+            True,
+        ),
+        (422, "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8.", True),
+        (400, "Your request exceeded model token limit: 8", True),
+        (400, "Range of input length should be [1, 8]", True),
+        (400, "Prompt contains 9 tokens, too large for model with 8 maximum context length", True),
+        (429, "You exceeded your token limit for this minute", False),
+        (400, "Invalid 'tools[0].name': string too long.", False),
+        (500, "context deadline exceeded", False),
     ],
 )
-def test_a_key_goes_only_to_the_server_that_it_was_given_for(server, other, config, own, reached, key):
-    servers = {"server": server, "other": other}
-
-    def placed(given):
-        return given | {name: f"{servers[given[name]].url}/v1" for name in given.keys() & {"base_url"}}
-
-    registry = modelhook.Registry()
-    openai.init(openai.Config(**placed(config)), registry=registry)
-    modelhook.generate(openai.define_model("test", registry=registry, **placed(own)), "Hi")
-    assert servers[reached].requests[0].headers["authorization"] == (key and f"Bearer {key}")
+def test_an_overflow_is_known_in_any_words(canned, status, words, overflow):
+    made = canned((status, {"error": {"message": words}}), **LOCAL)
+    with pytest.raises(modelhook.ProviderError) as error:
+        modelhook.generate(made.model, "Go", **ONCE)
+    assert (error.type is modelhook.ContextLengthError) == overflow
 
 
-def test_without_a_key_or_a_server_the_error_says_what_to_set():
-    with pytest.raises(modelhook.AuthError, match="OPENAI_API_KEY"):
-        Server.of(modelhook.Registry(), openai.Config())
+def test_a_call_that_groq_refuses_is_asked_for_again(canned):
+    made = canned((400, {"error": {"code": "tool_use_failed", "message": "Bad call"}}), completion(), **LOCAL)
+    assert modelhook.generate(made.model, "Go", middleware=[Retry(2, 0)]).text == "So"
+
+
+def test_an_error_tells_what_the_upstream_of_a_router_said(canned):
+    raw = json.dumps({"error": {"message": "prompt is too long for secret-key"}})
+    made = canned((400, {"error": {"message": "Provider returned error", "metadata": {"raw": raw}}}), **LOCAL)
+    with pytest.raises(modelhook.ContextLengthError, match=r"too long for \[key\]"):
+        modelhook.generate(made.model, "Go")
+
+
+def test_a_proxy_that_wants_the_newer_name_for_the_limit_gets_it(canned):
+    made = canned(
+        (400, {"error": {"message": "Use 'max_completion_tokens' instead."}}), completion(), **LOCAL
+    )
+    modelhook.generate(made.model, "Go", config={"max_output_tokens": 5})
+    assert made.bodies[1].keys() == {"model", "messages", "max_completion_tokens"}
 
 
 @pytest.mark.parametrize(
-    "url", ["", "localhost:8000", "http://me:secret@host/v1", "http://host/v1?key=secret"]
+    ("where", "mark", "more", "cost"),
+    [
+        (LOCAL, "fp_ollama", {}, 0),
+        (LOCAL, "fp_123", {}, None),
+        (LOCAL | {"headers": {"server": "llama.cpp"}}, "b1", {}, 0),
+        (LOCAL | {"name": "qwen3:480b-cloud"}, "fp_ollama", {}, None),
+        ({"url": "https://ollama.com/v1", "name": "qwen3"}, "fp_ollama", {}, None),
+        (
+            LOCAL,
+            None,
+            {"cost": 0.1, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.2}},
+            Decimal("0.3"),
+        ),
+        (LOCAL, None, {"cost_in_usd_ticks": 5 * 10**9}, Decimal("0.5")),
+    ],
 )
-def test_a_bad_base_url_is_refused_without_being_shown(url):
-    with pytest.raises(modelhook.ConfigError, match="base URL") as error:
-        openai.define_model("test", base_url=url, registry=modelhook.Registry())
-    assert "secret" not in str(error.value)
-
-
-def test_a_model_with_its_own_server_and_name_pickles(other):
-    model = openai.define_model("near", base_url=other.url, served_as="far", registry=modelhook.Registry())
-    assert modelhook.generate(pickle.loads(pickle.dumps(model)), "Hello").text == "Hello"
-    assert other.requests[0].json["model"] == "far"
+def test_only_an_engine_on_this_machine_is_free(canned, where, mark, more, cost):
+    reply = completion(usage={"prompt_tokens": 1, "completion_tokens": 1, **more}) | {
+        "system_fingerprint": mark
+    }
+    assert modelhook.generate(canned(reply, **where).model, "Go").usage.cost == cost

@@ -1,0 +1,1 @@
+"""The chat completions protocol, which nearly every compatible server speaks."""

@@ -1,0 +1,65 @@
+"""The servers' many words for a few failures."""
+
+import re
+from typing import Any
+
+from modelhook import (
+    BlockedError,
+    ContextLengthError,
+    MalformedReplyError,
+    ModelhookError,
+    ProviderError,
+    http,
+)
+
+from ._config import Json
+
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|exceed_context_size|too_many_prompt_tokens|context_window_exceeded"
+    r"|max(imum)? (context|prompt|model|sequence) len|max_model_len"
+    r"|(exceed|larger than|longer than|greater than|over)\w* [^.]{0,40}"
+    r"(context (length|window|size|limit)|token limit)"
+    r"|context (length|window|size)[^.]{0,30}(exceeded|of only|too small|is full)|context the overflows"
+    r"|(prompt|input|messages?|conversation)( tokens?| length| \(\d+ tokens\))?"
+    r"( is| are| was)? too (long|large)"
+    r"|(prompt|input)( tokens?| length| token count)?( \(?\d+\)?)? exceeds? |range of input length"
+    r"|reduce the length of the (messages|prompt)|`inputs` (tokens \+|must have less than)",
+    re.IGNORECASE,
+)
+_BLOCKS = {"content_filter", "content_policy_violation", "image_content_policy_violation", "bio_policy"}
+_BLOCKS |= {"cyber_policy", "misalignment_policy_violation", "data_inspection_failed"}
+_STATUSES = {"rate_limit_exceeded": 429, "insufficient_quota": 429, "too_many_requests": 429}
+
+
+def in_reply(error: Any, host: str) -> ProviderError:
+    """An error that came with the status 200, as in a stream."""
+    fields: Json = error if isinstance(error, dict) else {}
+    code = str(fields.get("status_code") or fields.get("code") or fields.get("type"))
+    refused = fields.get("type") == "invalid_request_error" or re.search("invalid|image|unsupported", code)
+    status = int(code) if re.fullmatch(r"[45]\d\d", code) else _STATUSES.get(code, 400 if refused else 500)
+    return http.status_error(status, {"error": error}, host)
+
+
+def typed(error: ProviderError) -> ModelhookError:
+    """The error of the kind that the server's words call for, which is most often the same one."""
+    body = error.body[0] if isinstance(error.body, list) and error.body else error.body
+    fields = body.get("error", body) if isinstance(body, dict) else None
+    fields = fields if isinstance(fields, dict) else {}
+    metadata = fields.get("metadata")
+    if isinstance(metadata, dict) and (raw := metadata.get("raw")):  # OpenRouter's upstream
+        cause = str(http.status_error(0, raw, "")).partition(": ")[2]
+        error.args = (f"{error} ({cause})",)
+    code, said = str(fields.get("code")), f"{error} {fields.get('code')} {fields.get('type')}"
+    if code in ("tool_use_failed", "output_parse_failed", "json_validate_failed"):  # Groq checks the reply
+        return MalformedReplyError(str(error), reason=code)
+    if code in _BLOCKS or (code == "invalid_prompt" and "polic" in said):
+        return BlockedError(str(error), reason=code)
+    if "insufficient_quota" in said:  # a 429 that waiting does not cure
+        error.retryable = False
+    elif error.status not in (None, 401, 403, 429) and "rate_limit" not in said and _OVERFLOW.search(said):
+        return ContextLengthError(str(error), status=error.status, body=error.body)
+    elif "v1/responses" in said:
+        error.args = (
+            f'{error} To use that protocol, set api="responses" or MODELHOOK_OPENAI_API=responses.',
+        )
+    return error

@@ -1,0 +1,115 @@
+"""One model turn: the request is fitted to its server, sent in one protocol or the other, and read."""
+
+import re
+from collections.abc import AsyncGenerator
+from functools import partial
+
+from modelhook import Adjustment, Event, ProviderError, Request, UnsupportedError
+from modelhook.adapters import with_object_output, with_output_schema, with_safe_names
+
+from . import _errors, _schemas
+from ._chat.decode import ChatDecoder
+from ._chat.encode import encode_chat
+from ._config import GenerationConfig, Json
+from ._responses.decode import ResponsesDecoder
+from ._responses.encode import chat_only_option, encode_responses
+from ._server import Server, Source
+
+_MISTRAL_MODEL = re.compile(r"(mis|mix|minis|magis|devs|codes|pix|vox)tral", re.IGNORECASE)
+
+
+def generate(source: Source, request: Request[GenerationConfig]) -> AsyncGenerator[Event, None]:
+    server = source.server(request.registry)
+    send = partial(_send, server) if server.is_hosted else partial(_send_to_any_engine, server)
+    return with_safe_names(with_object_output(send), call_ids=_call_ids(server))(request)
+
+
+def _call_ids(server: Server) -> str:
+    """The ids that a server takes. Its own must pass, since some models read their tool's name from them."""
+    if server.address.vendor == "mistral" or _MISTRAL_MODEL.search(server.model):
+        return "[A-Za-z0-9]{9}"
+    if "claude" in server.model:
+        return "[A-Za-z0-9_-]{1,64}"
+    if server.api == "responses":
+        return ".{1,64}"
+    return ".{1,40}" if server.is_openai or server.model.startswith("gpt-") else ".+"
+
+
+def _send_to_any_engine(server: Server, request: Request[GenerationConfig]) -> AsyncGenerator[Event, None]:
+    """Says the same in a form that llama.cpp, and so Ollama and LM Studio, can take."""
+    if request.tools:
+        tools, choice = request.tools, request.tool_choice
+        if choice not in ("auto", "none", "required"):  # they take no name here
+            tools, choice = [tool for tool in tools if tool.name == choice], "required"
+        request = request.replace(tools=list(map(_schemas.tool_for_grammar, tools)), tool_choice=choice)
+    if request.output_schema is not None and (looser := _schemas.for_grammar(request.output_schema)):
+        return with_output_schema(lambda asked: _send(server, asked.replace(output_schema=looser)))(request)
+    return _send(server, request)
+
+
+async def _send(server: Server, request: Request[GenerationConfig]) -> AsyncGenerator[Event, None]:
+    notes: list[Adjustment] = []
+    decoder: ChatDecoder | ResponsesDecoder
+    if _takes_responses(server, request, notes):
+        path, body = "responses", encode_responses(request, server, notes)
+        decoder = ResponsesDecoder(server, request, stored=bool(body.get("store")))
+    else:
+        path, body = "chat/completions", encode_chat(request, server, notes)
+        decoder = ChatDecoder(server, request)
+    for note in notes:
+        yield note
+    while True:
+        try:
+            async with server.send(path, body) as response:
+                if response.headers.get("server") == "llama.cpp" and _mend_for_llama_cpp(body):
+                    continue
+                if request.stream:
+                    async for chunk in response.events():
+                        for event in decoder.feed(chunk):
+                            yield event
+                else:
+                    for event in decoder.feed(await response.json()):
+                        yield event
+                for event in decoder.finish(response.headers):
+                    yield event
+            return
+        except ProviderError as error:
+            if decoder.started or not _mend(body, error):
+                if (typed := _errors.typed(error)) is error:
+                    raise
+                raise typed from None
+
+
+def _takes_responses(server: Server, request: Request[GenerationConfig], notes: list[Adjustment]) -> bool:
+    if server.api == "chat":
+        return False
+    if not (option := chat_only_option(request, server)):
+        return True
+    if server.chosen_api or request.server_tools:
+        raise UnsupportedError(
+            f'The Responses protocol does not take {option}. Leave it out, or use api="chat".'
+        )
+    notes.append(Adjustment("protocol", f"Used chat completions, since Responses does not take {option}."))
+    return False
+
+
+def _mend_for_llama_cpp(body: Json) -> bool:
+    """Its /responses ignores an output schema, unless that is spelt as for chat completions."""
+    if "response_format" in body or not (wanted := (body.get("text") or {}).get("format")):
+        return False
+    body["response_format"] = {"type": wanted.get("type"), "json_schema": wanted}
+    return True
+
+
+def _mend(body: Json, error: ProviderError) -> bool:
+    """Puts right a field of our own that the server refused, where the model's name did not show it."""
+    said = str(error) if error.status == 400 else ""
+    if "Use 'max_completion_tokens' instead" in said and "max_tokens" in body:
+        body["max_completion_tokens"] = body.pop("max_tokens")
+        return True
+    if "Encrypted content is not supported" in said and "reasoning.encrypted_content" in body.get(
+        "include", ()
+    ):
+        body["include"] = [each for each in body["include"] if each != "reasoning.encrypted_content"]
+        return True
+    return False

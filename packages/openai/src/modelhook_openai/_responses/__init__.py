@@ -1,0 +1,1 @@
+"""The Responses protocol, which OpenAI's current models need."""
