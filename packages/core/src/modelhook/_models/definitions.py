@@ -15,7 +15,7 @@ from .._base.errors import ConfigError, ModelhookError, PluginError
 from .._base.names import unknown_name
 from .._tools.binding import as_tool
 from .._tools.kinds import ServerTool, Tool, Toolset
-from .plugins import hooks_of
+from .hooks import hooks_of
 
 T = TypeVar("T")
 Kind = Literal["model", "tool", "middleware", "loader"]

@@ -4,11 +4,9 @@ from contextlib import AbstractContextManager
 from typing import Unpack
 
 from .._base.errors import ConfigError
-from .definitions import AnyTool
 from .model import Generate, Model, ModelOptions, Registry, default_registry
 
 __all__ = [
-    "AnyTool",
     "Registry",
     "as_model",
     "default_registry",

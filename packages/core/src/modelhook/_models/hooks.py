@@ -7,11 +7,6 @@ import pluggy
 from .. import hookspecs
 from .._base.errors import PluginError
 from .._base.names import did_you_mean
-from ..plugins import installed, load
-
-__all__ = ["PLUGINS", "PORTABLE_TOOLS", "hooks_of", "installed", "load"]
-PLUGINS = "modelhook"
-PORTABLE_TOOLS = "modelhook.tools"
 
 
 def hooks_of(prefix: str, plugin: object) -> pluggy.HookRelay:
