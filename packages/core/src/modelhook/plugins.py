@@ -6,8 +6,9 @@
 | `modelhook.tools` | A tool's bare name | The tool |
 | `modelhook.toolsets` | A flag of the command | A function from the flag's text to a `Toolset` |
 | `modelhook.commands` | A top-level command | A click command |
-| `modelhook.servers` | A protocol | A function that defines a named server from the command's settings |
 | `modelhook.prices` | Any name | A function from a `Usage` to dollars, or to None |
+
+A host may read groups of its own in the same way, as the command does.
 """
 
 from importlib.metadata import EntryPoint, entry_points
