@@ -80,12 +80,14 @@ from ._models.model import (
     Handler,
     Middleware,
     Model,
+    Registry,
     Request,
     Reranker,
     RerankRequest,
+    default_registry,
     intercept,
 )
-from ._models.registry import Registry, default_registry, define_model, lookup_model, stop_using, use
+from ._models.registry import define_model, lookup_model, stop_using, use
 from ._tools.binding import as_tool
 from ._tools.computer import Computer, Screenshot, WebComputer
 from ._tools.errors import ApprovalRequired, ToolFailed

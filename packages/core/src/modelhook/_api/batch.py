@@ -40,7 +40,7 @@ from .._engine.run import Run
 from .._models.model import Handler, Model, Request, config_for
 from .._models.registry import as_model
 from .._tools.callables import is_async
-from .chat import _merged
+from .chat import merged_options
 from .generate import Options, Schema
 
 Item = TypeVar("Item", default=Any)
@@ -125,7 +125,7 @@ class _Batch(Generic[T, Item]):
         self._open = False
 
     def _run(self, own: dict[str, Any]) -> Run:
-        arguments: dict[str, Any] = _merged(self._model, self._shared, own)
+        arguments: dict[str, Any] = merged_options(self._model, self._shared, own)
         if callable(approve := arguments.get("approve")) and not is_async(approve):
             arguments["approve"] = partial(self._approve_in_turn, approve)
         if self._rate_limit is None:

@@ -133,7 +133,7 @@ class Chat(Spending, Generic[T]):
             if self._keep is not None:
                 messages = history.last_exchanges(messages, self._keep)
         model = options.pop("model", None) or self.model
-        run = Run(model, prompt, messages=messages, **_merged(model, self._options, options))
+        run = Run(model, prompt, messages=messages, **merged_options(model, self._options, options))
         run.conversation.turns = turns
         return run, self._holding(run, before)
 
@@ -170,7 +170,7 @@ async def _finished(run: Run, holding: AbstractContextManager[None]) -> Reply[An
         return await run.finish()
 
 
-def _merged(model: str | Model, chat: Mapping[str, Any], call: Mapping[str, Any]) -> dict[str, Any]:
+def merged_options(model: str | Model, chat: Mapping[str, Any], call: Mapping[str, Any]) -> dict[str, Any]:
     merged = {**chat, **call}
     for name in (
         chat.keys() & call.keys() & {"output", "config", "metadata", "middleware", "budget", "on_change"}

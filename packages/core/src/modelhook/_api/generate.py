@@ -17,8 +17,7 @@ from .._engine.run import Run
 from .._engine.scope import Usable
 from .._engine.toolbox import ToolLike
 from .._models.config import GenerationConfig
-from .._models.model import Model
-from .._models.registry import Registry
+from .._models.model import Model, Registry
 from .stream import AsyncStream, Stream
 
 Schema = Mapping[str, Any]

@@ -24,8 +24,8 @@ from .._base.errors import (
 from .._content.events import Adjustment, Event, Usage
 from .._content.tokens import estimate_tokens
 from .._models.config import GenerationConfig
-from .._models.model import Handler, Model, Request, config_for
-from .._models.registry import as_model, default_registry
+from .._models.model import Handler, Model, Request, config_for, default_registry
+from .._models.registry import as_model
 from .scope import current_scope, log
 
 T = TypeVar("T")

@@ -6,16 +6,6 @@ from typing import Unpack
 from .._base.errors import ConfigError
 from .model import Generate, Model, ModelOptions, Registry, default_registry
 
-__all__ = [
-    "Registry",
-    "as_model",
-    "default_registry",
-    "define_model",
-    "lookup_model",
-    "stop_using",
-    "use",
-]
-
 
 def define_model(
     provider: str,

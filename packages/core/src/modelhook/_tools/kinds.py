@@ -80,7 +80,7 @@ class ServerTool:
 
 
 class Toolset(ABC):
-    """Tools that are only known at run time, such as those of an MCP server."""
+    """Tools that are only known at run time, such as those of a remote server."""
 
     @abstractmethod
     async def list_tools(self) -> Sequence[Tool]:

@@ -1,24 +1,43 @@
 """Keeps a session connected."""
 
-from __future__ import annotations
-
 import asyncio
+from collections.abc import Iterator
 from contextlib import AsyncExitStack, aclosing
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ..._base.deadline import Deadline
-from ..._base.errors import ModelhookError, NetworkError, PluginError, ProviderError
+from ..._base.errors import ModelhookError, NetworkError, ProviderError
 from ..._content.messages import Message
 from ..._content.parts import Media, ToolResult
+from ..._engine.attempt import blaming
 from ..._engine.middleware import Retry
+from ..._engine.scope import Scope
+from ..._engine.steps import Attempt
+from ..._models.capabilities import Capabilities
 from ..._models.live import LiveConnection, LiveSignal
 from ..._models.model import Request, intercepted
-
-if TYPE_CHECKING:
-    from .dialogue import Dialogue
+from .inbox import Inbox
 
 HANDLE_SECONDS = 0.5  # a turn's handle follows its end
 _SOUND_SECONDS = 30  # a connection that lasted this long was no failed attempt
+
+
+class Listener(Protocol):
+    """The state of the session that a link serves."""
+
+    scope: Scope
+    can: Capabilities
+    attempt: Attempt
+    inbox: Inbox
+
+    @property
+    def quiet(self) -> bool: ...
+
+    def receive(self, event: object) -> None: ...
+
+    def dropped(self) -> None: ...
+
+    def resumed(self) -> Iterator[Message | ToolResult]: ...
 
 
 class Link:
@@ -26,7 +45,7 @@ class Link:
 
     connection: LiveConnection
 
-    def __init__(self, request: Request, retry: Retry, timeout: float | None, dialogue: Dialogue) -> None:
+    def __init__(self, request: Request, retry: Retry, timeout: float | None, dialogue: Listener) -> None:
         self.up = asyncio.Event()
         self.saved = False
         """Whether a handle has come since the last prompt, result or piece of a reply."""
@@ -47,7 +66,8 @@ class Link:
         while True:
             before = self._connections
             try:
-                await self._serve()
+                with blaming(self._request.model):
+                    await self._serve()
             except ModelhookError as error:
                 if error.retryable and self._used and self._handle is None:
                     error.add_note("It gave no handle to resume from. Go on with messages=error.messages.")
@@ -56,8 +76,6 @@ class Link:
                 wait = self._retry.wait_after(error, self._failures, None)
                 if self._failures > 1 or self._connections == before or error.retry_after:
                     await asyncio.sleep(wait)
-            except Exception as error:
-                raise self._fault(error) from error
 
     async def send(self, item: Message | Media | ToolResult | LiveSignal) -> bool:
         """False if the connection has broken, which `run` finds out too."""
@@ -66,15 +84,12 @@ class Link:
         if isinstance(item, Message | ToolResult):
             self.saved = False
         try:
-            await connection.send(item)
+            with blaming(self._request.model):
+                await connection.send(item)
         except ProviderError:
             if connection is self.connection:
                 self.up.clear()
             return False
-        except ModelhookError:
-            raise
-        except Exception as error:
-            raise self._fault(error) from error
         return True
 
     def plan_move(self) -> None:
@@ -91,9 +106,6 @@ class Link:
         else:
             self.up.set()
             self._lease.reschedule(max(self._expires, self._clock() + HANDLE_SECONDS))
-
-    def _fault(self, error: Exception) -> PluginError:
-        return PluginError(f"The plugin behind {self._request.model.id} raised {error!r}")
 
     async def _serve(self) -> None:
         model = intercepted(self._request.model)

@@ -30,8 +30,8 @@ from ..._models.admit import admit
 from ..._models.capabilities import Capabilities
 from ..._models.config import GenerationConfig
 from ..._models.live import LiveSignal
-from ..._models.model import Model, Request, config_for
-from ..._models.registry import Registry, as_model
+from ..._models.model import Model, Registry, Request, config_for
+from ..._models.registry import as_model
 from ..._tools.errors import ApprovalRequired
 from ..generate import Options
 from .audio import as_pcm, is_audio, is_wav
