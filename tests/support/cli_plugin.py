@@ -79,5 +79,25 @@ def encore():
     click.echo(os.environ.get("STAGE_API_KEY"))
 
 
+class PromptFile:
+    """Stands in for a .prompt file, whose text has {name} in it."""
+
+    model, output, tools = "mock/echo", None, ()
+    variables, required = ("name", "input"), ("name",)
+
+    def __init__(self, path):
+        self.source, self.config = Path(path).read_text(), {"stop_sequences": ["END"]}
+
+    def messages(self, values):
+        example = [modelhook.Message.user("Hi"), modelhook.Message.model("Hello")]
+        prompt = self.source.format_map({"input": ""} | values)
+        return [modelhook.Message.system("Be brief."), *example, modelhook.Message.user(prompt)]
+
+
+def conversation(id):
+    earlier = [modelhook.Message.user("[['one'], ['two']]"), modelhook.Message.model("one")]
+    return None if id else ("stage/play", earlier)
+
+
 def props(text):
     return modelhook.Tool(text, "A prop.")

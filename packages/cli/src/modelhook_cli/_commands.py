@@ -83,6 +83,10 @@ _call_flags = _together(
         help="The form of the answer: fields such as 'name, age int', a JSON Schema, or its file.",
     ),
 )
+_prompt_file_flags = _together(
+    click.option("--prompt", "file", type=_FILE, help="A .prompt file with the prompt and its settings."),
+    click.option("--var", "variables", nargs=2, multiple=True, metavar="NAME VALUE", help="A value for it."),
+)
 _conversation_flags = _together(
     _model_flags("-o", "--option"),
     _call_flags,
@@ -93,6 +97,10 @@ _conversation_flags = _together(
         type=click.Path(readable=False),
         help="A file, URL or SCHEME:REF to send with the prompt, or - for standard input.",
     ),
+    click.option(
+        "-c", "--continue", "go_on", is_flag=True, help="Continue the last conversation in the history."
+    ),
+    click.option("--cid", metavar="ID", help="Continue this conversation from the history."),
     click.option("--chat", type=_FILE, help="Continue the conversation in this file, and save it there."),
     click.option(
         "--media-dir",
@@ -107,6 +115,7 @@ _conversation_flags = _together(
 @click.command(cls=WithToolsets)
 @click.argument("prompt", nargs=-1)
 @_conversation_flags
+@_prompt_file_flags
 @click.option("--save", type=_FILE, help="The name for the image or sound that the model makes.")
 @click.option("-x", "--extract", is_flag=True, help="Print only the first code block.")
 @_json_flag
@@ -139,6 +148,7 @@ def chat(**flags: Any) -> None:
 @click.option(
     "-a", "--attach", multiple=True, help="What to send with each row, such as {file} or rules.pdf."
 )
+@_prompt_file_flags
 @_call_flags
 @click.option("-j", "--concurrency", type=click.IntRange(1), default=8, metavar="N", help="Calls at once: 8.")
 @click.option("--rate", type=_POSITIVE, metavar="N", help="At most this many requests a minute.")

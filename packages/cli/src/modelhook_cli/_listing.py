@@ -36,6 +36,8 @@ _OTHER_GROUPS = {
     _plugins.TOOLSETS: "tools, with --{}",
     _plugins.COMMANDS: "the command modelhook {}",
     _plugins.SERVERS: "named servers",
+    _plugins.TEMPLATES: "prompt files, with --prompt",
+    _plugins.CONVERSATIONS: "stored conversations, with -c",
     "modelhook.prices": "prices",
 }
 

@@ -13,6 +13,8 @@ PORTABLE_TOOLS = "modelhook.tools"
 TOOLSETS = "modelhook.toolsets"
 COMMANDS = "modelhook.commands"
 SERVERS = "modelhook.servers"
+TEMPLATES = "modelhook.templates"
+CONVERSATIONS = "modelhook.conversations"
 
 
 def summaries(group: str) -> dict[str, str]:
@@ -25,11 +27,11 @@ def summaries(group: str) -> dict[str, str]:
     }
 
 
-def load(group: str, name: str) -> Any:
+def load(group: str, name: str, wanted_by: str = "It") -> Any:
     from modelhook import ConfigError, plugins
 
     if not (entries := plugins.installed(group).get(name)):
-        raise ConfigError(f"This needs the package modelhook-{name}. Install it.")
+        raise ConfigError(f"{wanted_by} needs the package modelhook-{name}. Install it.")
     return plugins.load(entries)
 
 

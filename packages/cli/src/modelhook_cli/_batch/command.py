@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import IO, Any
 
 import modelhook
-from modelhook import AsyncBatch, InputError, Message, ModelhookError, Options, Tool, ToolLike
+from modelhook import AsyncBatch, InputError, ModelhookError, Options, Tool, ToolLike
 
 from .._call.arguments import Pairs, call_options, find_model, start
+from .._call.optional import prompt_file
 from .._call.schemas import schema_of
 from .._call.tools import approved_names
 from .._files import claimed
@@ -37,6 +38,8 @@ def run_batch(
     model: str | None,
     use: Sequence[str],
     template: str | None,
+    file: str | None,
+    variables: Pairs,
     attach: Sequence[str],
     schema: str | None,
     approve: Sequence[str],
@@ -66,13 +69,14 @@ def run_batch(
         _refuse_same(source, path, f"{path}.jsonl")
         stack.enter_context(tool_prints_aside())
         stored = start(use)
-        found, prompt, wanted = (
-            find_model(stored, model),
-            RowPrompt(template, attach, folder),
-            schema_of(schema),
-        )
+        stored_prompt = prompt_file(file, dict(variables))
+        found = find_model(stored, model or (stored_prompt.model if stored_prompt else None))
+        prompt = RowPrompt(template, attach, folder, stored_prompt, dict(variables))
+        wanted = schema_of(schema) if schema or not stored_prompt else stored_prompt.output
         approving = partial(views.approve, approved=approved_names(approve, flags["tools"]))
-        options = call_options(stored, found, approve=approving, **flags)
+        options = call_options(
+            stored, found, stored_prompt, name="modelhook batch", approve=approving, **flags
+        )
         if budget or budget_tokens or budget_requests:
             options["budget"] = modelhook.Budget(
                 dollars=budget, tokens=budget_tokens, requests=budget_requests
@@ -143,7 +147,7 @@ def _job(model: str, prompt: RowPrompt, schema: Any, options: Options, toolsets:
 
     servers = sorted(text for _, text in toolsets)
     deciding = {
-        "prompt": [prompt.template.text, options["system"], *prompt.attach],
+        "prompt": [prompt.text, options["system"], *prompt.deciding],
         "config": options["config"],
         "schema": schema,
         "toolset": [sorted(map(declared, options["tools"] or ())), servers, options["tool_choice"]],
@@ -173,7 +177,7 @@ def _planned(plan: IO[bytes]) -> Iterator[tuple[int, Row, bool]]:
 
 def _prepare(task: Task, prompt: RowPrompt) -> None:
     try:
-        task.opening = [Message.user(prompt.make(task.input))]
+        task.opening = prompt.make(task.input)
     except ModelhookError as error:
         task.opening = error
 

@@ -3,12 +3,13 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from modelhook import ConfigError, InputError, Media, load_attachments
+from modelhook import ConfigError, InputError, Media, Message, load_attachments
 
 from .._call.attachments import attachments, file_or_url, is_url, names_loader
+from .._call.optional import PromptFile, with_parts
 from .table import Row, folded
 
 _FIELD = re.compile(r"\{\{|\}\}|\{([^{}|]+)(?:\|([^{}]*))?\}")
@@ -41,9 +42,18 @@ class Template:
 
 
 class RowPrompt:
-    def __init__(self, template: str | None, attach: Sequence[str], folder: str | None) -> None:
-        """The files of a `folder` are attached without being named."""
-        self.attach = list(attach)
+    def __init__(
+        self,
+        template: str | None,
+        attach: Sequence[str],
+        folder: str | None,
+        file: PromptFile | None,
+        values: Mapping[str, str],
+    ) -> None:
+        """The files of a `folder` are attached unnamed. A prompt `file` takes columns as values."""
+        if file and template:
+            raise ConfigError("--prompt and --template each give the prompt. Leave one out.")
+        self._file, self._values = file, values
         self._folder = folder
         self._attachments = [
             each if each.columns else attachments(each.text) for each in map(Template, attach)
@@ -52,20 +62,33 @@ class RowPrompt:
             name for each in self._attachments if isinstance(each, Template) for name in each.columns
         ]
         self.reads_files = bool(folder or in_attachments)
-        self.template = Template(template or "{prompt}")
-        self._needs_text = bool(template) or not self.reads_files
-        self.columns = (self.template.columns if self._needs_text else []) + in_attachments
-        if not self.columns and not folder:
+        self._template = Template(template or "{prompt}")
+        self._needs_text = bool(template) or not (self.reads_files or file)
+        self.deciding = [file.source, values, *attach] if file else list(attach)
+        self.text = self._template.text
+        self.columns = (self._template.columns if self._needs_text else []) + in_attachments
+        if file:
+            self.columns += [folded(name) for name in file.required if name not in values]
+        if not (self.columns or folder or (file and set(file.variables) - values.keys())):
             raise ConfigError("The template names no column, so every row would ask the same. Add {column}.")
 
-    def make(self, row: Row) -> list[str | Media]:
-        text = self.template.fill(row) if self._needs_text else cell(row, "prompt")
-        parts: list[str | Media] = []
+    def make(self, row: Row) -> list[Message]:
+        if self._file is None:
+            text = self._template.fill(row) if self._needs_text else cell(row, "prompt")
+            return [Message.user(self._media(row), [text] if text else [])]
+        given = {folded(key): value for key, value in row.items() if cell(row, key).strip()}
+        values = {name: given[folded(name)] for name in self._file.variables if folded(name) in given}
+        for name in set(self._file.required) - values.keys() - self._values.keys():
+            raise InputError(f"The cell {name!r} is empty.")
+        return with_parts(self._file.messages({**values, **self._values}), self._media(row))
+
+    def _media(self, row: Row) -> list[Media]:
+        parts: list[Media] = []
         for each in self._attachments:
             parts += _attached(each, row) if isinstance(each, Template) else each
         if self._folder:
             parts.append(file_or_url(str(Path(self._folder, Template("{file}").fill(row)).absolute())))
-        return [*parts, text] if text or not parts else parts
+        return parts
 
 
 def _attached(template: Template, row: Row) -> list[Media]:

@@ -9,6 +9,7 @@ from typing import Any, cast, get_args, get_origin
 from modelhook import Fallback, Model, Options
 
 from .. import settings
+from .optional import PromptFile
 from .tools import tools_of
 
 Pairs = Sequence[tuple[str, str]]
@@ -30,6 +31,7 @@ def find_model(stored: settings.Settings, name: str | None) -> Model:
 def call_options(
     stored: settings.Settings,
     model: Model,
+    file: PromptFile | None,
     *,
     options: Pairs,
     tools: Sequence[str],
@@ -37,17 +39,27 @@ def call_options(
     fallback: Sequence[str],
     **as_given: Any,
 ) -> Options:
-    made = model_options(stored, model, options, fallback) | {"tools": tools_of(tools, toolsets)}
-    return cast(Options, made | as_given)
+    offered = tools_of(tools, toolsets)
+    names = {getattr(each, "name", None) or getattr(each, "__name__", each) for each in offered}
+    offered += [
+        each for each in (file.tools if file else ()) if not isinstance(each, str) or each not in names
+    ]
+    return cast(
+        Options, model_options(stored, model, file, options, fallback) | {"tools": offered} | as_given
+    )
 
 
 def model_options(
-    stored: settings.Settings, model: Model, options: Pairs, fallback: Sequence[str]
+    stored: settings.Settings, model: Model, file: PromptFile | None, options: Pairs, fallback: Sequence[str]
 ) -> dict[str, Any]:
-    """Each model has its own stored options, under those of the command line."""
+    """Each model has its own stored options, under those of a prompt file and then of the flags."""
 
     def config(each: Model) -> dict[str, Any]:
-        return stored.options_for(each) | config_of(each.config_type, options)
+        return (
+            stored.options_for(each)
+            | dict(file.config if file else {})
+            | config_of(each.config_type, options)
+        )
 
     others = [(each, config(each)) for each in map(stored.find_model, fallback)]
     return {"config": config(model), "middleware": [Fallback(*others)] if others else []}

@@ -80,7 +80,7 @@ class _Session:
 def talk(attach: Sequence[str], **flags: Any) -> None:
     """A person can try again after an error. A script that is piped in stops at the first."""
     typing = sys.stdin.isatty()
-    with Conversation.opened(**flags) as conversation:
+    with Conversation.opened(name="modelhook chat", **flags) as conversation:
         session = _Session(conversation, attach, typing)
         if typing:
             _start_typing()

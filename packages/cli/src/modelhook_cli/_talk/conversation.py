@@ -25,6 +25,7 @@ from modelhook import (
 from .._call.arguments import Pairs, call_options, find_model, model_options, start
 from .._call.attachments import attachments, piped_text
 from .._call.media import save_media
+from .._call.optional import continued, prompt_file, with_parts
 from .._call.record import first_code_block, record, usage_line
 from .._call.schemas import schema_of
 from .._call.tools import approved_names
@@ -38,6 +39,8 @@ class Conversation:
         self,
         claims: ExitStack,
         chat: str | None,
+        go_on: bool,
+        cid: str | None,
         model: str | None,
         use: Sequence[str],
         options: Pairs,
@@ -46,6 +49,8 @@ class Conversation:
         approve: Sequence[str],
         media_dir: str,
         usage: bool,
+        file: str | None = None,
+        variables: Pairs = (),
         save: str | None = None,
         extract: bool = False,
         json: bool = False,
@@ -57,17 +62,22 @@ class Conversation:
             )
         if save and os.path.lexists(save):
             raise InputError(f"{save} exists. Name another file.")
+        if chat and (go_on or cid):
+            raise ConfigError("--chat and -c each name a conversation to continue. Give one of them.")
         self._claims = claims
         self.path = None if chat is None else claims.enter_context(claimed(chat))
         with tool_prints_aside():
             self._stored = start(use)
-            self.model = find_model(self._stored, model)
+            self._values = dict(variables)
+            self._file = template = prompt_file(file, self._values)
+            last_model, earlier = continued(cid) if go_on or cid else (None, _load(self.path))
+            self.model = find_model(self._stored, model or (template and template.model) or last_model)
             self._options = call_options(
-                self._stored, self.model, options=options, fallback=fallback, **flags
+                self._stored, self.model, template, options=options, fallback=fallback, **flags
             )
-        self._model_flags = options, fallback
-        self._begin(_load(self.path) if self.path else [])
-        self._schema = schema_of(schema)
+        self._model_flags = template, options, fallback
+        self._begin(earlier)
+        self._schema = schema_of(schema) if schema or not template else template.output
         self._approved = approved_names(approve, flags["tools"])
         self._media_name = (
             (Path(save).parent, Path(save).stem, 0) if save else (Path(media_dir), "modelhook", 1)
@@ -84,13 +94,31 @@ class Conversation:
         with ExitStack() as claims:
             yield cls(claims, **flags)
 
-    @property
-    def has_tools(self) -> bool:
-        return bool(self._options["tools"])
-
     def _begin(self, messages: Sequence[Message]) -> None:
         options: Any = {**self._options, "messages": messages, "on_change": self._save}
         self.chat: Chat[Any] = Chat(self.model, **options)
+
+    def prompt_of(self, media: Sequence[Media], piped: str, typed: str) -> list[Any]:
+        """A prompt file's earlier turns join the conversation."""
+        parts: list[Any] = list(media)
+        text = "\n\n".join(filter(None, [piped, typed]))
+        values = self._values
+        if self._file and text and "input" in self._file.variables and "input" not in values:
+            values = values | {"input": text}
+        elif piped and (typed or self._file) and self._options["tools"]:
+            # Tools trust the user's own words, as in which URLs to fetch, and these may be another's.
+            parts += [Media("text/plain", piped.encode(), name="standard input"), *filter(None, [typed])]
+        elif text:
+            parts.append(text)
+        if self._file is None:
+            return parts
+        turns = with_parts(self._file.messages(values), parts)
+        system = "\n\n".join(each.text for each in turns if each.role == "system")
+        self._options["system"] = self._options["system"] or system or None
+        turns = [each for each in turns if each.role != "system"]
+        parts = list(turns.pop().parts) if turns and turns[-1].role == "user" else []
+        self._begin([*self.chat.messages, *turns])
+        return parts
 
     def switch_model(self, name: str) -> None:
         model = self._stored.find_model(name)
@@ -186,7 +214,7 @@ class Conversation:
             from .._terminal.markdown import MarkdownView
 
             return MarkdownView(out)
-        return View(out, held=self.has_tools)
+        return View(out, held=bool(self._options["tools"]))
 
     def _ask(self, prompt: Sequence[str | Media], view: View) -> Reply[Any]:
         approving = partial(approve, approved=self._approved, view=view)
@@ -199,7 +227,9 @@ class Conversation:
         return stream.response
 
 
-def _load(path: Path) -> list[Message]:
+def _load(path: Path | None) -> list[Message]:
+    if path is None:
+        return []
     try:
         with path.open("rb") as file:  # it may hold the largest attachment, in base64
             saved = read_limited(file, "It", size_limit(4 * 1024**3, copies=7))
@@ -211,15 +241,7 @@ def _load(path: Path) -> list[Message]:
 
 
 def run(prompt: Sequence[str], attach: Sequence[str], **flags: Any) -> None:
-    with Conversation.opened(**flags) as conversation:
+    with Conversation.opened(name="modelhook run", **flags) as conversation:
         with tool_prints_aside():
-            parts: list[str | Media] = [media for each in attach for media in attachments(each)]
-        piped, typed = piped_text(), " ".join(prompt)
-        if (
-            piped and typed and conversation.has_tools
-        ):  # tools trust the user's words, and these are another's
-            parts.append(Media("text/plain", piped.encode(), name="standard input"))
-            piped = ""
-        if text := "\n\n".join(filter(None, [piped, typed])):
-            parts.append(text)
-        conversation.answer(parts)
+            media = [media for each in attach for media in attachments(each)]
+        conversation.answer(conversation.prompt_of(media, piped_text(), " ".join(prompt)))
