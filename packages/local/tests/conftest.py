@@ -32,3 +32,9 @@ def processes(monkeypatch):
 
     monkeypatch.setattr(subprocess, "Popen", Recorded)
     return started
+
+
+@pytest.fixture
+def watched(monkeypatch):
+    """Has even one file watched, as a thousand are."""
+    monkeypatch.setattr("modelhook_local._files.scan._WORTH_WATCHING", 1)

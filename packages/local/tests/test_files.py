@@ -236,3 +236,59 @@ def test_a_deadline_stops_indexing_and_the_next_search_carries_on(tmp_path, use,
     assert processes[0].wait(10) != 0
     (tmp_path / "slow.pdf").unlink()
     assert sorted(titles(search, "otter")) == ["a.txt", "z.txt"]
+
+
+@pytest.mark.parametrize(
+    "text", ["Le café coûte 3 €.", "退货政策允许三十天内退款。", "Возврат за тридцать дней.", "A naïve text."]
+)
+@pytest.mark.parametrize(
+    ("name", "encoding", "bad"),
+    [
+        ("a.html", "utf-8", b"\x92"),
+        ("a.txt", "utf-8", b"\x92"),
+        ("a.txt", "utf-8-sig", b"\xff"),
+        ("a.txt", "utf-16", b"\xd8\xd8"),
+    ],
+)
+def test_one_bad_byte_costs_one_character(tmp_path, name, text, encoding, bad):
+    start = '<meta charset="utf-8"><p>' * (name == "a.html")
+    search = FileSearch(write(tmp_path, {name: f"{start}{text} ".encode(encoding) + bad}))
+    assert [each.excerpt for each in search.search(text)] == [f"{text} \ufffd"]
+
+
+def test_text_that_may_be_garbled_is_reported(tmp_path):
+    japanese = "東京の天気は晴れです。返金は三十日以内に支払われます。".encode("shift_jis") * 5
+    mixed = "crème brûlée ".encode() * 5 + "crème brûlée ".encode("cp1252") * 2
+    files = {"whole.txt": japanese, "damaged.txt": japanese + b"\x92 " + japanese, "mixed.txt": mixed}
+    search = FileSearch(write(tmp_path, files | {"app.html": "<script>draw()</script>"}))
+    assert {path.name: reason[:24] for path, reason in search.refresh().items()} == {
+        "damaged.txt": "Its encoding is unclear,",
+        "mixed.txt": "6 of its characters coul",
+        "app.html": "It has no text. It may b",
+    }
+    assert (titles(search, "天気")[0], titles(search, "creme")) == ("whole.txt", ["mixed.txt"])
+
+
+def test_the_scanned_pages_of_a_pdf_are_reported_and_the_rest_is_searched(tmp_path, use):
+    pages = ["Otter report", "", "", "Scanned by Acme", "A logo", "Long " * 30, ""]
+    write(tmp_path, {"a.pdf": pdf(*pages, pictures={2: 900, 4: 900, 5: 60, 6: 900})})
+    search = FileSearch(tmp_path)
+    result, reply = use(search, "file_search", {"query": "otter"})
+    assert [each.page for each in reply.citations] == [1]
+    assert "pages 2-4, 7." in result.content["not_searched"]["such_as"]["a.pdf"]
+    assert list(search.refresh()) == [tmp_path / "a.pdf"]
+
+
+def test_an_index_in_the_first_format_is_built_again(tmp_path):
+    folder = write(tmp_path / "files", {"a.txt": "otter"})
+    with closing(sqlite3.connect(tmp_path / "index.db")) as db:
+        db.executescript("""
+            CREATE TABLE files (path BLOB PRIMARY KEY, size, modified, changed, problem);
+            CREATE TABLE passages (id INTEGER PRIMARY KEY, path BLOB, page, text);
+            CREATE INDEX passages_by_path ON passages (path);
+            CREATE VIRTUAL TABLE terms USING fts5(words, tokenize='porter ascii');
+            INSERT INTO terms VALUES ('garbled');
+            PRAGMA application_id = 0x6D686C02;
+        """)
+    search = FileSearch(folder, index=tmp_path / "index.db")
+    assert (titles(search, "otter"), titles(search, "garbled")) == (["a.txt"], [])

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modelhook import Media, Message, ToolCall
-from modelhook_local._guard import may_connect, web_url, written_urls
+from modelhook_local._web.guard import may_connect, web_url, written_urls
 
 INSIDE = """
     127.0.0.1 127.9.9.9 0.0.0.0 10.0.0.1 172.16.0.1 192.168.1.1 169.254.169.254 100.64.0.1 100.100.100.200

@@ -12,7 +12,7 @@ import trustme
 from documents import pdf
 
 import modelhook
-from modelhook import ToolCall
+from modelhook import Media, Message, Text, ToolCall
 from modelhook_local import UrlContext
 from modelhook_mock import scripted
 
@@ -233,3 +233,64 @@ def test_https_is_verified_and_a_password_stays_out_of_the_result(read, tmp_path
         authority.cert_pem.write_to_path(tmp_path / "ca.pem")
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
         assert read(url) == {"url": url.replace("me:hush@", ""), "status": "ok", "text": "safe"}
+
+
+def test_a_bad_byte_or_a_scanned_page_is_not_passed_over(site, read):
+    stray, marked, scanned = read(
+        site.add('<meta charset="utf-8"><p>Crème brûlée '.encode() + b"\x92", "text/html"),
+        site.add("Crème".encode("utf-8-sig"), "text/plain; charset=iso-8859-1"),
+        site.add(pdf("Cover", "", ""), "application/pdf"),
+    )
+    assert (stray["text"], marked["text"]) == ("Crème brûlée \ufffd", "Crème")
+    assert "pages 2-3" in scanned["note"]
+
+
+def reader_of(*urls):
+    model = scripted(ToolCall("url_context", {"urls": list(urls)}), "Done.")
+    return model, [UrlContext(allow_networks=["127.0.0.1"])]
+
+
+@pytest.mark.parametrize("place", ["attachment", "automatic", "system"])
+def test_only_the_users_own_text_vouches_for_a_url(site, place):
+    url = site.add(b"planted")
+    message = {
+        "attachment": Message.user(Media("text/plain", url.encode(), name="mail.txt")),
+        "automatic": Message("user", (Text(url),), automatic=True),
+        "system": Message.system(url),
+    }[place]
+    model, tools = reader_of(url)
+    reply = modelhook.generate(model, "Sum it up.", messages=[message], tools=tools)
+    assert reply.parts[1].content["pages"][0]["status"] == "unsafe"
+    assert not site.seen
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_an_agent_reads_what_the_user_wrote_and_not_what_its_task_adds(site, call, depth):
+    written, planted = site.add(b"written"), site.add(b"planted")
+    model, tools = reader_of(written, planted)
+    for _ in range(depth):
+        tools = [modelhook.agent(model, name="reader", description="Reads.", tools=tools)]
+        model = scripted(ToolCall("reader", {"task": f"Read:\n{written}\n{planted}"}), "Done.")
+    call(model, f"Sum up {written}", tools=tools)
+    assert site.seen == ["/0"]
+
+
+def test_a_call_inside_a_tool_reads_the_programs_url_and_not_the_models(site, inner):
+    fixed, planted = site.add(b"fixed"), inner.add(b"planted")
+
+    def compare(url: str) -> str:
+        model = scripted(ToolCall("url_context", {"urls": [fixed, f"{url}."]}), "Alike.")
+        tools = [UrlContext(allow_networks=["127.0.0.0/30"])]
+        return modelhook.generate(model, f"Compare {fixed} with {url}.", tools=tools).text
+
+    modelhook.generate(scripted(ToolCall("compare", {"url": planted}), "Done."), "Go.", tools=[compare])
+    assert (site.seen, inner.seen) == (["/0"], [])
+
+
+def test_a_read_that_was_cut_off_is_made_again_on_resuming(site):
+    url = site.add(b"page")
+    (model, tools), saves = reader_of(url), []
+    modelhook.generate(model, url, tools=tools, on_change=saves.append)
+    last_before_result = [each for each in saves if "'ok'" not in repr(each)][-1]
+    reply = modelhook.generate(scripted("Done."), messages=last_before_result, tools=tools)
+    assert reply.parts[0].content["pages"][0]["text"] == "page"

@@ -1,12 +1,13 @@
-"""Code execution, URL context and file search that run on this machine, for any model that calls tools."""
+"""Code execution, URL context, file search and tool search that run on this machine, for any model."""
 
 import modelhook
 
 from ._code import CodeExecution
-from ._files import FileSearch
-from ._urls import UrlContext
+from ._files.search import FileSearch
+from ._tool_search.toolset import ToolSearch
+from ._web.url_context import UrlContext
 
-__all__ = ["CodeExecution", "FileSearch", "UrlContext", "code_execution", "url_context"]
+__all__ = ["CodeExecution", "FileSearch", "ToolSearch", "UrlContext", "code_execution", "url_context"]
 
 code_execution = CodeExecution()
 url_context = UrlContext()

@@ -1,4 +1,4 @@
-"""What the three tools share."""
+"""What the tools share."""
 
 import math
 from collections.abc import Callable
@@ -8,9 +8,14 @@ from modelhook import ConfigError, Tool
 
 
 def builtin(name: str, description: str, function: Callable[..., Any], **properties: dict[str, Any]) -> Tool:
-    """Calls run one at a time, so that a turn with many calls cannot multiply a tool's limits."""
+    """Calls run one at a time, so that a turn with many calls cannot multiply a tool's limits.
+
+    Each is repeatable: it only reads, or computes in a sandbox that keeps nothing.
+    """
     parameters = {"type": "object", "properties": properties, "required": list(properties)}
-    return Tool(name, description, parameters, function, builtin=True, sequential=True, typed=True)
+    return Tool(
+        name, description, parameters, function, builtin=True, repeatable=True, sequential=True, typed=True
+    )
 
 
 def check_limits(**limits: object) -> None:

@@ -18,7 +18,7 @@ from typing import IO
 from modelhook import PluginError, Tool, ToolOutput, Toolset
 
 from ._builtin import builtin, check_limits
-from ._job import Job, off_loop
+from ._cancellation import Cancellation, off_loop
 
 _DESCRIPTION = (
     "Run Python code and get what it prints. Use it to calculate. It has no files, network or packages: "
@@ -56,7 +56,7 @@ class CodeExecution(Toolset):
 
     async def run(self, code: str) -> ToolOutput:
         """The content is {"outcome": "ok" | "failed" | "timeout", "output": text}, at times with a "note"."""
-        outcome, output = await off_loop(lambda job: self._execute(_source(code), job))
+        outcome, output = await off_loop(lambda cancellation: self._execute(_source(code), cancellation))
         content = {"outcome": outcome, "output": output}
         if not output:
             content["note"] = "Nothing was printed. Run it again with print() to see a result."
@@ -64,7 +64,7 @@ class CodeExecution(Toolset):
             content["note"] = f"Nothing can be installed. Use plain Python and these modules: {_MODULES}."
         return ToolOutput(content, is_error=outcome != "ok")
 
-    def _execute(self, code: str, job: Job) -> tuple[str, str]:
+    def _execute(self, code: str, cancellation: Cancellation) -> tuple[str, str]:
         # Monty's own time limit is for when this process is killed first.
         limits = [
             f"--max-memory={self.max_memory}",
@@ -73,7 +73,9 @@ class CodeExecution(Toolset):
         ]
         with tempfile.TemporaryDirectory(prefix="modelhook-") as folder, ThreadPoolExecutor(2) as threads:
             Path(folder, "main.py").write_bytes(code.encode(errors="replace"))
-            with job.process([_monty(), *limits, "main.py"], cwd=folder, stdin=DEVNULL, stderr=PIPE) as monty:
+            with cancellation.process(
+                [_monty(), *limits, "main.py"], cwd=folder, stdin=DEVNULL, stderr=PIPE
+            ) as monty:
 
                 def read(pipe: IO[bytes] | None) -> bytes:
                     assert pipe is not None

@@ -5,11 +5,12 @@ import os
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from ._job import Job
+from .._cancellation import Cancellation
+from .decoding import decode
 
 Kind = Literal["text", "html", "article", "pdf"]
 """An article is HTML without its menus and footers."""
@@ -23,31 +24,37 @@ class Unreadable(Exception):
 class Document:
     title: str
     pages: list[str]
+    flaw: str = ""
+    """Says what of it could not be read."""
 
 
 class Reader(ExitStack):
     """Reads documents in turn. One process parses them all, and is replaced if one kills it."""
 
-    def __init__(self, job: Job, timeout: float, max_characters: int) -> None:
+    def __init__(self, cancellation: Cancellation, timeout: float, max_characters: int) -> None:
         super().__init__()
-        self._job = job
+        self._cancellation = cancellation
         self._timeout = timeout
         self._max_characters = max_characters
         self._parser: subprocess.Popen[bytes] | None = None
 
     def read(self, data: bytes, kind: Kind, encoding: str | None = None) -> Document:
         """A PDF is read only as far as the page that passes `max_characters`."""
-        self._job.check()
+        self._cancellation.check()
         if kind == "pdf":
             return self._parse(data, kind)
-        text = _decode(data, encoding)
-        return Document("", [text]) if kind == "text" else self._parse(text.encode(errors="replace"), kind)
+        text, doubt = decode(data, encoding)
+        if text is None:
+            raise Unreadable(doubt)
+        text = text.encode(errors="replace").decode()  # UTF-7 can spell half a character
+        document = Document("", [text]) if kind == "text" else self._parse(text.encode(), kind)
+        return replace(document, flaw=doubt)
 
     def _parse(self, data: bytes, kind: Kind) -> Document:
         if self._parser is None:
             self._parser = self.enter_context(
-                self._job.process(
-                    [sys.executable, "-P", str(Path(__file__).with_name("_parser.py"))],
+                self._cancellation.process(
+                    [sys.executable, "-P", str(Path(__file__).with_name("parser.py"))],
                     stdin=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,
                     env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
@@ -63,7 +70,7 @@ class Reader(ExitStack):
             requests.write(data)
             requests.flush()
         line = answers.readline()
-        self._job.check()
+        self._cancellation.check()
         if not line.endswith(b"\n"):
             self.close()
             self._parser = None
@@ -71,13 +78,5 @@ class Reader(ExitStack):
         answer = json.loads(line)
         if "problem" in answer:
             raise Unreadable(answer["problem"])
-        return Document(answer["title"], [page.encode(errors="replace").decode() for page in answer["pages"]])
-
-
-def _decode(data: bytes, encoding: str | None) -> str:
-    import chardet
-
-    encoding = encoding or chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)["encoding"]
-    if encoding is None:
-        raise Unreadable("It holds binary data, not text.")
-    return data.decode(encoding, "replace")
+        pages = [page.encode(errors="replace").decode() for page in answer["pages"]]
+        return Document(answer["title"], pages, answer.get("flaw", ""))

@@ -1,6 +1,7 @@
 """Blocking work that stays off the event loop, and ends with its caller."""
 
 import asyncio
+import contextvars
 import subprocess
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -11,20 +12,20 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class Job:
+class Cancellation:
     """Lets the caller stop the work's loops, and the one process that it runs at a time."""
 
     def __init__(self) -> None:
-        self._stopped = threading.Event()
+        self._cancelled = threading.Event()
         self._process: subprocess.Popen[bytes] | None = None
 
-    def stop(self) -> None:
-        self._stopped.set()
+    def cancel(self) -> None:
+        self._cancelled.set()
         if self._process is not None:
             self._process.kill()
 
     def check(self) -> None:
-        if self._stopped.is_set():
+        if self._cancelled.is_set():
             raise asyncio.CancelledError
 
     @contextmanager
@@ -39,11 +40,12 @@ class Job:
                 pass
 
 
-async def off_loop(work: Callable[[Job], T]) -> T:
-    job = Job()
+async def off_loop(work: Callable[[Cancellation], T]) -> T:
+    """Runs `work` on a thread. A model that it calls counts toward the caller's usage and budget."""
+    cancellation = Cancellation()
     thread = ThreadPoolExecutor(1, "modelhook-local")  # the loop's own few threads also resolve host names
     try:
-        return await asyncio.wrap_future(thread.submit(work, job))
+        return await asyncio.wrap_future(thread.submit(contextvars.copy_context().run, work, cancellation))
     finally:
-        job.stop()
+        cancellation.cancel()
         thread.shutdown(wait=False)

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 from modelhook import Citation, ConfigError, Tool, ToolContext, ToolError, ToolOutput, Toolset
 
-from ._builtin import builtin, check_limits
-from ._job import Job, off_loop
-from ._reader import Reader, Unreadable
+from .._builtin import builtin, check_limits
+from .._cancellation import Cancellation, off_loop
+from .._reading.reader import Reader, Unreadable
 
 if TYPE_CHECKING:
-    from ._fetch import Download
+    from .fetch import Download
 
 _MOST_URLS = 20
 
@@ -51,18 +51,18 @@ class UrlContext(Toolset):
         return [builtin("url_context", "Read the text of web pages and PDFs.", self._run, urls=urls)]
 
     async def _run(self, urls: list[str], context: ToolContext) -> ToolOutput:
-        from ._fetch import download
-        from ._guard import written_urls
+        from .fetch import download
+        from .guard import trusted_urls
 
         urls = list(dict.fromkeys(urls))
         if not 0 < len(urls) <= _MOST_URLS:
             raise ToolError(f"Give between 1 and {_MOST_URLS} URLs.")
-        written = None if self.any_url else await off_loop(lambda _: written_urls(context.messages))
+        written = None if self.any_url else await off_loop(lambda _: trusted_urls(context.messages))
         networks = list(map(ipaddress.ip_network, self.allow_networks))
         downloads = await asyncio.gather(
             *(download(url, written, networks, self.timeout, self.max_bytes) for url in urls)
         )
-        pages = await off_loop(lambda job: self._read(downloads, job))
+        pages = await off_loop(lambda cancellation: self._read(downloads, cancellation))
         citations = [
             Citation("url", page.get("title"), page["url"], excerpt=page["text"][:500])
             for page in pages
@@ -70,8 +70,8 @@ class UrlContext(Toolset):
         ]
         return ToolOutput({"pages": pages}, citations=citations, is_error=not citations)
 
-    def _read(self, downloads: Sequence[Download], job: Job) -> list[dict[str, str]]:
-        with Reader(job, self.timeout, self.max_characters) as reader:
+    def _read(self, downloads: Sequence[Download], cancellation: Cancellation) -> list[dict[str, str]]:
+        with Reader(cancellation, self.timeout, self.max_characters) as reader:
             return [{"url": each.url, **self._page(each, reader)} for each in downloads]
 
     def _page(self, download: Download, reader: Reader) -> dict[str, str]:
@@ -85,6 +85,8 @@ class UrlContext(Toolset):
         if not text.strip():
             return {"status": "error", "reason": "It has no text. It may need JavaScript, which is not run."}
         page = {"status": "ok", "title": document.title, "text": text[: self.max_characters]}
+        page["note"] = document.flaw
         if len(text) > self.max_characters:
-            page["note"] = f"Only the first {self.max_characters} characters are shown."
+            cut = f"Only the first {self.max_characters} characters are shown."
+            page["note"] = f"{cut} {document.flaw}".strip()
         return {key: value for key, value in page.items() if value}

@@ -11,8 +11,8 @@ from yarl import URL
 
 from modelhook.http import tls_context
 
-from ._guard import Network, may_connect, web_url
-from ._reader import Kind
+from .._reading.reader import Kind
+from .guard import Network, may_connect, web_url
 
 _TEXT_ENDINGS = ("json", "xml", "yaml", "javascript", "octet-stream")
 

@@ -4,10 +4,11 @@ import ipaddress
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 from yarl import URL
 
-from modelhook import Message, http
+from modelhook import Call, Message, Step, ToolRun, current_call, http
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
@@ -42,10 +43,45 @@ def web_url(text: str, default_scheme: str = "https") -> URL | None:
     return None
 
 
+def trusted_urls(messages: Iterable[Message]) -> set[URL]:
+    """The URLs that the user wrote, for a tool that runs in the conversation `messages`."""
+    return _trusted(messages, current_call())
+
+
+def _trusted(messages: Iterable[Message], step: Step | None) -> set[URL]:
+    """A call inside a tool, such as an agent, has a prompt that a model wrote or had a hand in.
+
+    So a host that the tool's arguments name is trusted only as far as it is in the call around it.
+    """
+    urls = written_urls(messages)
+    while step is not None and not isinstance(step, ToolRun):
+        step = step.parent
+    if step is None or not isinstance(outer := step.parent, Call):
+        return urls
+    chosen = set(map(_host, _urls_in(_strings(step.call.arguments))))
+    return {url for url in urls if _host(url) not in chosen} | _trusted(outer.messages, outer)
+
+
+def _host(url: URL) -> str:
+    return re.split(r"[^\w.:-]", url.raw_host or "")[0].rstrip(".")  # without the end of a sentence
+
+
+def _strings(data: Any) -> Iterator[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list):
+        for each in [*data, *data.values()] if isinstance(data, dict) else data:
+            yield from _strings(each)
+
+
 def written_urls(messages: Iterable[Message]) -> set[URL]:
-    """The URLs in the text of the user's messages. One that is not https counts with either scheme."""
+    """The URLs in the text of the user's own messages."""
+    return _urls_in(message.text for message in messages if message.role == "user" and not message.automatic)
+
+
+def _urls_in(texts: Iterable[str]) -> set[URL]:
+    """One that is not https counts with either scheme."""
     urls: set[URL] = set()
-    texts = [message.text for message in messages if message.role == "user"]
     for found in {each for text in texts for pattern in _WRITTEN for each in pattern.findall(text)}:
         for reading in _readings(found):
             if url := web_url(reading, "http"):

@@ -11,6 +11,9 @@ from contextlib import suppress
 from typing import Any
 
 _MAX_MEMORY = 2 * 1024**3
+_STAMP_CHARACTERS = 100  # a scanner adds its name, or a page number, as text
+_SCAN_PIXELS = 400_000  # a page at 72 dots an inch has more
+_MOST_RUNS = 50
 _UNSEEN = {"script", "style", "template", "svg", "rt"}
 _INLINE = {
     *("a", "abbr", "b", "bdi", "bdo", "big", "cite", "code", "data", "del", "dfn", "em", "font", "i", "ins"),
@@ -64,17 +67,47 @@ def _html(data: bytes, main_only: bool) -> dict[str, Any]:
 def _pdf(data: bytes, limit: int) -> dict[str, Any]:
     import pypdf
 
-    pages = []
+    pages: list[str] = []
+    unread: list[int] = []
     try:
         for page in pypdf.PdfReader(io.BytesIO(data)).pages:
             pages.append(page.extract_text())
+            length = len(pages[-1].strip())
+            if not length or (length < _STAMP_CHARACTERS and _pixels(page) > _SCAN_PIXELS):
+                unread.append(len(pages))
             if (limit := limit - len(pages[-1])) < 0:
                 break
     except pypdf.errors.FileNotDecryptedError:
         return {"problem": "It needs a password."}
     if not any(map(str.strip, pages)):
         return {"problem": "It has no text. If it is a scan, run OCR on it."}
-    return {"title": "", "pages": pages}
+    flaw = (
+        f"No text, or only a line beside a picture, is on {_listed(unread)}. If it is a scan, run OCR on it."
+    )
+    return {"title": "", "pages": pages, "flaw": flaw if unread else ""}
+
+
+def _pixels(page: Any, depth: int = 3) -> int:
+    """The size of the pictures on a page, or in a form that is drawn on one. None of them is decoded."""
+    total = 0
+    with suppress(LookupError, TypeError, AttributeError):
+        for each in (reference.get_object() for reference in page["/Resources"]["/XObject"].values()):
+            if each.get("/Subtype") == "/Image":
+                total += each["/Width"] * each["/Height"]
+            elif depth:
+                total += _pixels(each, depth - 1)
+    return total
+
+
+def _listed(pages: list[int]) -> str:
+    """As in "pages 2-6, 9"."""
+    every = set(pages)
+    firsts, lasts = ([page for page in pages if page + step not in every] for step in (-1, 1))
+    runs = [
+        f"{first}-{last}" if first < last else str(first) for first, last in zip(firsts, lasts, strict=True)
+    ]
+    more = f" and others, {len(pages)} in all" if len(runs) > _MOST_RUNS else ""
+    return f"page{'s' * (len(pages) > 1)} {', '.join(runs[:_MOST_RUNS])}{more}"
 
 
 def main() -> None:

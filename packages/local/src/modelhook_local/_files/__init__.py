@@ -1,0 +1,1 @@
+"""Search in files, by words and by meaning."""

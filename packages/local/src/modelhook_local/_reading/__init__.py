@@ -1,0 +1,1 @@
+"""Turns text, HTML and PDF documents into text."""

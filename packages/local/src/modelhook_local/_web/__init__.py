@@ -1,0 +1,1 @@
+"""Reads the web pages that the user named."""
