@@ -6,6 +6,7 @@ import uuid
 from typing import Annotated, Literal
 
 import httpx
+import ollama
 import ollama_server
 import pytest
 from pydantic import BaseModel, Field
@@ -169,6 +170,24 @@ def test_a_tools_whole_schema_reaches_the_model(tap):
     assert dog["home"]["description"] == '(format: "uri")'
     assert (dog["puppies"]["items"], list(parameters["$defs"])) == ({"$ref": "#/$defs/Dog"}, ["Dog"])
     assert "additionalProperties" in parameters["properties"]["prices"]["description"]
+
+
+def test_an_ordinary_function_gives_the_same_prompt_as_through_the_plain_client(tap, real_ollama):
+    def find_flights(city: str, seats: int = 1, airline: str | None = None) -> str:
+        """Find flights.
+
+        Args:
+            city: Where to.
+            seats: How many.
+            airline: Whose.
+        """
+
+    plain = ollama._utils.convert_function_to_tool(find_flights).model_dump(exclude_none=True)
+    plain["function"]["parameters"]["required"] = ["city"]  # the client overlooks that seats has a default
+    tap.extra = {"_debug_render_only": True}
+    ours = tap.generate(MODEL, "Hi", tools=[find_flights]).text
+    tap.extra["tools"] = [plain]
+    assert ours == tap.generate(MODEL, "Hi", tools=[find_flights]).text
 
 
 def test_a_recursive_output_with_a_pattern_is_enforced():

@@ -14,11 +14,13 @@ def holding(schema, **root):
 def test_what_the_server_would_drop_moves_to_descriptions():
     inner = {"oneOf": [{"const": "a"}, {"type": "integer", "minimum": 1, "description": "A count."}]}
     schema = holding(
-        {"$ref": "#/definitions/a~1b", "default": "a"}, definitions={"a/b": inner}, minProperties=1
+        {"$ref": "#/definitions/a~1b", "default": "a", "format": "b"},
+        definitions={"a/b": inner},
+        minProperties=1,
     )
     shown = [{"enum": ["a"]}, {"type": "integer", "description": "A count. (minimum: 1)"}]
     assert tool_parameters(schema) == (
-        holding({"anyOf": shown, "description": '(default: "a")'}),
+        holding({"anyOf": shown, "description": '(default: "a", format: "b")'}),
         "(minProperties: 1)",
     )
 

@@ -52,15 +52,27 @@ def _shown(node: Any, kept: set[str] = _KEPT_BELOW) -> Schema:
         return {} if node else {"description": "Not allowed."}
     shown = {key: value for key, value in node.items() if key in kept}
     if "properties" in shown:
-        shown["properties"] = {name: _shown(each) for name, each in shown["properties"].items()}
+        required = shown.get("required", ())
+        shown["properties"] = {
+            name: _shown(each if name in required else _without_null(each))
+            for name, each in shown["properties"].items()
+        }
     if "anyOf" in shown:
         shown["anyOf"] = [_shown(each) for each in shown["anyOf"]]
-    rest = [
-        f"{key}: {to_json(node[key]).decode()}" for key in node if key not in kept and key != "description"
-    ]
+    dropped = [key for key in node if key not in kept and key != "description"]
+    # A default alone rules nothing out, and a small model chooses its tool no better for hearing of it.
+    rest = [f"{key}: {to_json(node[key]).decode()}" for key in dropped if dropped != ["default"]]
     if description := f"{node.get('description', '')} {'(' + ', '.join(rest) + ')' if rest else ''}".strip():
         shown["description"] = description
     return shown
+
+
+def _without_null(node: Any) -> Any:
+    """An optional `X | None = None` as a plain X, since leaving it out says the same as null."""
+    match node:
+        case {"default": None, "anyOf": [dict(kind), {"type": "null"}], **rest}:
+            return {**kind, **rest}
+    return node
 
 
 @cached
