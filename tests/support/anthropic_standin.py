@@ -3,8 +3,9 @@
 import json
 import re
 import threading
-from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import sdk_types
 
 SAMPLING = {"temperature", "top_p", "top_k"}  # the SDK has dropped them, but older models take them
 SOURCE = {"title": "Oslo", "url": "https://example.com/oslo"}
@@ -96,23 +97,15 @@ def framed(values):
     return "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in values)
 
 
-@cache
-def _sdk_type(counting):
+def against_the_sdk(body, counting):
     from anthropic.types import MessageCountTokensParams
     from anthropic.types.message_create_params import MessageCreateParamsBase
-    from jsonschema import Draft202012Validator
-    from pydantic import TypeAdapter
 
-    wanted = TypeAdapter(MessageCountTokensParams if counting else MessageCreateParamsBase).json_schema()
-    for each in wanted, *wanted["$defs"].values():
-        each.setdefault("additionalProperties", False)
-    return Draft202012Validator(wanted)
-
-
-def against_the_sdk(body, counting=False):
     checked = body if counting else {key: body[key] for key in body.keys() - SAMPLING - {"stream"}}
-    for error in _sdk_type(counting).iter_errors(checked):
-        yield f"{error.json_path}: {error.message[:300]}"
+    try:
+        sdk_types.check(checked, MessageCountTokensParams if counting else MessageCreateParamsBase)
+    except AssertionError as problem:
+        yield str(problem)
 
 
 def against_the_rules(body):
@@ -155,7 +148,7 @@ class StandIn(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.replies, self.bodies, self.headers = [], [], []
         self.typed = True
-        """Whether requests are held against the SDK's types, which is slow."""
+        """Whether requests are held against the SDK's types, which know no beta blocks."""
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

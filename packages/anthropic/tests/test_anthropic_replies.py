@@ -1,9 +1,11 @@
 """How replies are read, for what the recordings do not show."""
 
+import json
 import random
+from decimal import Decimal
 
 import pytest
-from anthropic_standin import events, message, refusal, searched, step, text, thinking, tool_use
+from anthropic_standin import events, framed, message, refusal, searched, step, text, thinking, tool_use
 
 import modelhook
 from modelhook import Media, Retry, ServerToolCall, ServerToolResult
@@ -61,7 +63,7 @@ def test_a_paused_turn_goes_on_as_one_turn(claude, call):
 
 
 def test_a_turn_that_pauses_for_ever_is_given_up(claude):
-    claude.typed, claude.replies = False, [message("a", stop="pause_turn")] * 30
+    claude.replies = [message("a", stop="pause_turn")] * 30
     with pytest.raises(modelhook.IncompleteReplyError, match="21 requests") as caught:
         modelhook.generate(MODEL, "Hi")
     assert caught.value.usage.input_tokens == 210
@@ -205,6 +207,24 @@ def test_nothing_to_add_after_a_tool_is_an_answer(claude):
     reply = modelhook.generate(MODEL, "Hi", tools=[modelhook.Tool("pay", function=lambda: "paid")])
     assert (reply.text, len(claude.bodies)) == ("", 2)
     assert modelhook.generate(MODEL, "Thanks", messages=reply.messages).text
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_number_in_a_call_keeps_every_digit(claude, streamed):
+    paid, digits = [], "1.234567890123456789"
+
+    def pay(amount: Decimal):
+        paid.append(amount)
+
+    reply = message(tool_use("pay", amount=0.5))
+    kind, body = (
+        ("text/event-stream", framed(events(reply, 99)))
+        if streamed
+        else ("application/json", json.dumps(reply))
+    )
+    claude.replies = [(200, kind, body.replace("0.5", digits))]
+    modelhook.generate(MODEL, "Hi", tools=[pay])
+    assert paid == [Decimal(digits)]
 
 
 def test_usage_has_all_that_is_billed(claude, call):

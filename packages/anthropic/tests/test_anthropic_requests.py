@@ -42,6 +42,21 @@ def test_a_plain_call_sends_nothing_extra(claude):
     assert claude.headers[0].items() >= {"x-api-key": claude.key, "anthropic-version": "2023-06-01"}.items()
 
 
+@pytest.mark.parametrize(
+    "extra", [{"unknown": 1}, {"thinking": {"type": "enabled"}}, {"tools": [{"name": "a"}]}]
+)
+def test_the_stand_in_refuses_what_the_sdk_does_not_know(claude, extra):
+    with pytest.raises(modelhook.ProviderError, match="400: body"):
+        modelhook.generate(MODEL, "Hi", config={"extra_body": extra})
+
+
+def test_another_server_gets_only_the_tools_that_may_be_called(claude):
+    claude.replies = [message("a"), message(tool_use("other"))]
+    for choice in "none", "other":
+        modelhook.generate("anthropic/qwen3", "Hi", tools=[weather, Tool("other")], tool_choice=choice)
+    assert [[each["name"] for each in body.get("tools", ())] for body in claude.bodies] == [[], ["other"]]
+
+
 def test_a_key_goes_only_to_its_own_server(claude, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_BASE_URL")
     registry = modelhook.Registry()

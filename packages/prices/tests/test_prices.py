@@ -64,6 +64,14 @@ def _no_own_prices(monkeypatch):
         (Usage(1000, model="openai/claude-sonnet-4-5", server="127.0.0.1:4000"), "0.003"),
         (Usage(1000, model="openai/anthropic/claude-sonnet-4-5", server="localhost"), "0.003"),
         (Usage(1_000_000, model="openai/text-embedding-3-small", server="localhost"), "0.02"),
+        (
+            Usage(
+                1_000_000,
+                model="gemini/publishers/google/models/gemini-2.0-flash",
+                server="aiplatform.googleapis.com",
+            ),
+            "0.1",
+        ),
         (Usage(1000, model="llm/gpt-5.4"), "0.0025"),
     ],
 )

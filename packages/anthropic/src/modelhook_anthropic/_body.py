@@ -1,6 +1,7 @@
 """A request as the body of a message. No I/O."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from modelhook import Adjustment, InputError, Request, Tool, UnsupportedError, http
@@ -29,7 +30,7 @@ class Encoded:
 def encode(request: Request[GenerationConfig], issuer: str, *, enforce_schema: bool = True) -> Encoded:
     config, traits = request.config, traits_of(request.model.name)
     aliases: dict[str, dict[str, str]] = {}
-    tools = [_function(tool, aliases) for tool in request.tools] + _built_ins(request)
+    tools = [_function(tool, aliases) for tool in _offered(request, traits)] + _built_ins(request)
     conversation = Conversation(request.messages, issuer, cites_documents(request), aliases)
     notes = conversation.notes
     if not conversation.turns or (
@@ -65,6 +66,13 @@ def encode(request: Request[GenerationConfig], issuer: str, *, enforce_schema: b
         body["stream"] = True
     names = {tool: {alias: name for name, alias in each.items()} for tool, each in aliases.items()}
     return Encoded(http.merge(body, config.extra_body), notes, names)
+
+
+def _offered(request: Request[GenerationConfig], traits: Traits) -> Sequence[Tool]:
+    """Other servers ignore "none" and a tool's name, so they get only the tools that may be called."""
+    if traits.claude or request.tool_choice in ("auto", "required"):
+        return request.tools
+    return [tool for tool in request.tools if tool.name == request.tool_choice != "none"]
 
 
 def _function(tool: Tool, aliases: dict[str, dict[str, str]]) -> Json:

@@ -29,7 +29,9 @@ _STALE_THINKING = Adjustment(
 _STALE_CITATIONS = Adjustment("stale_citations", "Left out earlier citations, whose sources have changed.")
 _BLANKS = Adjustment("refused_history", "Left out the blocks of white space in earlier replies.")
 _NEW_CONTAINER = Adjustment("new_container", "The sandbox had expired, so code runs in a new, empty one.")
-_LARGE_SCHEMA = re.compile(r"grammar is too large|schema is too complex|too many (optional|parameters with)")
+_REFUSED_SCHEMA = re.compile(
+    r"output_config\.format|grammar|schema is too complex|schemas contains? too many"
+)
 
 
 async def generate(endpoint: Endpoint, request: Request[GenerationConfig]) -> AsyncIterator[Event]:
@@ -106,7 +108,7 @@ def _repaired(
         return {**body, "messages": without_blanks(body["messages"])}, _BLANKS
     if re.search(r"container.{0,60}(not found|expired)", complaint):
         return {key: value for key, value in body.items() if key != "container"}, _NEW_CONTAINER
-    if _LARGE_SCHEMA.search(complaint) and request.output_schema is not None:
+    if _REFUSED_SCHEMA.search(complaint) and request.output_schema is not None:
         prompted = encode(request, server.issuer, enforce_schema=False)
         return {**prompted.body, "messages": body["messages"]}, prompted.notes[-1]
     return None

@@ -9,7 +9,7 @@ from modelhook import schema
 from ._config import Json
 
 _COMBINATIONS = ("allOf", "anyOf", "oneOf")
-_ANNOTATIONS = {"title", "description", "default", "$defs", "definitions"}
+_ANNOTATIONS = {"title", "description", "$defs", "definitions"}
 _ENFORCED = {"type", "properties", "required", "additionalProperties", "items", "enum", "const"}
 _FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid"}
 _NOT_FOR_THE_MODEL = {"$schema", "$id", "$comment", "discriminator"}
@@ -61,6 +61,8 @@ def _closed(node: Json) -> Json:
     elif "enum" in node or "const" in node:
         if any(isinstance(each, list | dict) for each in node.get("enum", [node.get("const")])):
             raise _Unenforceable
+        if len(types) > 1:  # refused beside values, which say as much
+            del node["type"]
     elif not types or ("array" in types and ("prefixItems" in node or type(node.get("items")) is not dict)):
         raise _Unenforceable  # any value, or a tuple
     if "object" in types:
@@ -75,6 +77,8 @@ def _closed(node: Json) -> Json:
             raise _Unenforceable  # it has keys that the schema does not name
         node["additionalProperties"] = False
     kept = {*_ANNOTATIONS, *_ENFORCED, *shapes}
+    if "$ref" in node:
+        node.pop("title", None)
     if node.get("format") in _FORMATS:
         kept.add("format")
     if node.get("minItems") in (0, 1):

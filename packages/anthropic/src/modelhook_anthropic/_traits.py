@@ -56,6 +56,7 @@ def traits_of(name: str) -> Traits:
         tools_with_output=True,
         server_tools=True,
         server_with_custom_tools=True,
+        context_window=1_000_000 if version >= (4, 6) else 200_000,
     )
     has_repl = version >= ((5, 0) if haiku else (4, 5))
     return Traits(

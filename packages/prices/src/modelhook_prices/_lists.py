@@ -1,5 +1,6 @@
 """Finds the prices that apply to a request."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -34,7 +35,8 @@ def own(rates: dict[str, Decimal]) -> Prices:
 
 
 def listed(usage: Usage) -> Prices | None:
-    name = (usage.model or "").partition("/")[2].lower().removeprefix("models/")
+    name = (usage.model or "").partition("/")[2].lower()
+    name = re.sub(r"^((projects/.+/)?publishers/[^/]+/)?models/", "", name)  # Google's full names
     snapshot = get_snapshot()
     try:
         if usage.server and not _is_here(usage.server):
