@@ -152,6 +152,19 @@ def test_a_loop_that_ends_leaves_no_connection(server, library):
     assert not open_to(server)
 
 
+def test_a_loop_that_ends_just_after_a_stream_was_left_leaves_no_connection(server):
+    done = threading.Event()
+    server.default = lambda handler: (handler.chunks([b"1\n"], end=False), done.wait(20))
+
+    async def leave():
+        async with http.request(server.url, {}) as response:
+            return await anext(response.lines())
+
+    assert asyncio.run(leave()) == 1
+    assert not open_to(server)
+    done.set()
+
+
 def test_a_sync_call_works_on_a_thread_that_trio_has_claimed(server, monkeypatch):
     monkeypatch.setattr(sniffio.thread_local, "name", "trio")
     assert modelhook.run_sync(fetch(server.url, {})) == 1

@@ -72,9 +72,9 @@ def _httpx_client(route: Route, for_many: bool) -> Any:
     }
     transport: httpx2.AsyncBaseTransport
     if for_many:
-        from httpx_aiohttp.httpx2 import AiohttpTransport
+        from . import _aiohttp
 
-        transport = AiohttpTransport(**options)
+        transport = _aiohttp.transport(**options)
     else:
         transport = httpx2.AsyncHTTPTransport(**options)
     return httpx2.AsyncClient(
