@@ -36,7 +36,7 @@ class BackgroundLoop:
         """
         with _lock:
             if self not in _running:
-                _running[self] = _Thread(self._name)
+                _running[self] = _Running(self._name)
             return _running[self].submit(work)
 
     async def call(self, work: Coroutine[Any, Any, T]) -> T:
@@ -46,20 +46,19 @@ class BackgroundLoop:
     def close(self, timeout: float = _CLOSE_SECONDS) -> None:
         """Cancels what was submitted, and waits while it cleans up. The next `submit` starts afresh."""
         with _lock:
-            thread = _running.pop(self, None)
-        if thread is not None:
-            thread.stop()
-            if not sys.is_finalizing() and threading.current_thread() is not thread:  # as a collector may be
-                thread.join(timeout)
+            running = _running.pop(self, None)
+        if running is not None:
+            running.close(timeout)
 
 
-class _Thread(threading.Thread):
+class _Running:
     def __init__(self, name: str) -> None:
-        super().__init__(name=name, daemon=True)  # or Python would wait for it before the clean-up at exit
         self.loop = asyncio.new_event_loop()
         self._submitted: set[asyncio.Task[Any]] = set()
         self._closing = asyncio.Event()
-        self.start()
+        # A daemon, or Python would wait for it before the clean-up at exit.
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self._thread.start()
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         future = Future[T]()
@@ -81,10 +80,14 @@ class _Thread(threading.Thread):
         self.loop.call_soon_threadsafe(start)
         return future
 
-    def stop(self) -> None:
+    def close(self, timeout: float) -> None:
         self.loop.call_soon_threadsafe(self._closing.set)
+        if (
+            not sys.is_finalizing() and threading.current_thread() is not self._thread
+        ):  # as a collector may be
+            self._thread.join(timeout)
 
-    def run(self) -> None:
+    def _run(self) -> None:
         allow_for_gevent()
         # At exit, Python 3.12 refuses the thread with which a Runner tidies up.
         with suppress(RuntimeError), asyncio.Runner(loop_factory=lambda: self.loop) as runner:
@@ -99,7 +102,7 @@ class _Thread(threading.Thread):
             await asyncio.wait(tasks)
 
 
-_running: dict[BackgroundLoop, _Thread] = {}
+_running: dict[BackgroundLoop, _Running] = {}
 _lock = threading.RLock()
 
 

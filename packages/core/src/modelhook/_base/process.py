@@ -1,15 +1,16 @@
 """What a fork and gevent ask of code that keeps event loops."""
 
 import asyncio
-import importlib
 import os
 import sys
-import threading
 import time
+from traceback import walk_stack
+from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
-_IMPORT_SECONDS = 10
+_FIRST_USE_SECONDS = 10
+_FIRST_USES = {"_find_and_load", "model_rebuild", "_httpx_client", "_tls"}  # the functions that do them
 
 _hubs = WeakSet[Any]()
 
@@ -22,19 +23,25 @@ def keep_for_parent(*inherited: object) -> None:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
 
 
-def _wait_for_imports() -> None:
-    """A first call imports its plugin. A child forked meanwhile would wait for that thread for ever."""
-    locks = getattr(importlib._bootstrap, "_module_locks", {})
-    harmless = None, threading.get_ident()
-    give_up = time.monotonic() + _IMPORT_SECONDS
+def _wait_for_first_uses() -> None:
+    """A first call imports, builds validators and sets up TLS, under locks that a child would never get."""
+    here = _wait_for_first_uses.__code__
+    give_up = time.monotonic() + _FIRST_USE_SECONDS
     while time.monotonic() < give_up:
-        if all(getattr(lock(), "owner", None) in harmless for lock in list(locks.values())):
+        others = [top for top in sys._current_frames().values() if top.f_code is not here]
+        if not any(map(_is_a_first_use, others)):
             return
         time.sleep(0.005)
 
 
+def _is_a_first_use(top: FrameType) -> bool:
+    stack = [frame for frame, _ in walk_stack(top)]
+    is_ours = any(frame.f_globals.get("__name__", "").startswith("modelhook") for frame in stack)
+    return is_ours and any(frame.f_code.co_name in _FIRST_USES for frame in stack)
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_wait_for_imports)
+    os.register_at_fork(before=_wait_for_first_uses)
 
 
 def allow_for_gevent() -> None:

@@ -160,6 +160,7 @@ class Driver:
 _drivers: dict[asyncio.AbstractEventLoop, Driver] = {}
 _idle = deque[Driver]()
 _expiring = threading.Lock()
+_timer: threading.Timer | None = None
 
 
 @cache
@@ -170,11 +171,13 @@ def _workers() -> ThreadPoolExecutor:
 
 def _expire_later() -> None:
     """An idle loop stands still, so a thread closes the spare ones. A script has none, and gets no thread."""
+    global _timer
     if len(_idle) > 1 and _expiring.acquire(blocking=False):
         timer = threading.Timer(_IDLE_SECONDS, _expire)
         timer.daemon = True
         with suppress(RuntimeError):  # Python is exiting
             timer.start()
+            _timer = timer
 
 
 def _expire() -> None:
@@ -191,11 +194,11 @@ def _expire() -> None:
 
 def _after_fork() -> None:
     """The parent's loops hold its connections, so the child must neither run nor close them."""
-    global _expiring
+    global _expiring, _timer
     keep_for_parent(*_drivers.values())
     _drivers.clear()
     _idle.clear()
-    _expiring = threading.Lock()
+    _expiring, _timer = threading.Lock(), None
     _workers.cache_clear()
 
 
@@ -204,9 +207,13 @@ if hasattr(os, "register_at_fork"):
 
 
 @atexit.register
-def _close_idle() -> None:
-    while _idle:
-        _idle.pop().close()
+def close_idle() -> None:
+    with suppress(IndexError):
+        while True:
+            _idle.pop().close()
+    if _timer is not None:  # it may be closing one
+        _timer.cancel()
+        _timer.join(1)
 
 
 def run_sync(work: Coroutine[Any, Any, T]) -> T:

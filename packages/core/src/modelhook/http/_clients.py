@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from .._base.process import keep_for_parent
-from .._base.sync import is_crowded, is_driven
+from .._base.sync import close_idle, is_crowded, is_driven
 from ._route import Route
 
 IDLE_SECONDS = 15
@@ -147,12 +147,13 @@ def _close_abandoned() -> None:
 
 @atexit.register
 def _close_all() -> None:
+    close_idle()
     _close_abandoned()
     for loop, clients in list(_by_loop.items()):
         if loop.is_running():  # on a daemon thread
             with suppress(TimeoutError, RuntimeError):
                 asyncio.run_coroutine_threadsafe(_end(clients), loop).result(1)
-        else:
+        elif not loop.is_closed():
             loop.run_until_complete(_end(clients))
 
 
