@@ -223,6 +223,15 @@ def test_a_server_that_may_be_llama_cpp_gets_a_named_choice_as_its_only_tool(can
     )
 
 
+@pytest.mark.parametrize("text", ["Hello", "Hello " * 50])
+def test_a_call_that_the_server_did_not_force_is_forced_by_a_schema(canned, call, text):
+    made = canned(completion(content=text), completion(content='{"name": "now", "arguments": {}}'), **LOCAL)
+    reply = call(made.model, "Say hi", tools=[now], tool_choice="now", run_tools=False)
+    assert (reply.text, [each.name for each in reply.tool_calls]) == ("", ["now"])
+    assert "tool_choice" in [each.kind for each in reply.adjustments]
+    assert "response_format" in made.bodies[1]
+
+
 class Codes(BaseModel):
     plain: Annotated[str, Field(pattern=r"^[A-Z]{2}\d+$")]
     hard: Annotated[str, Field(pattern=r"\w+-\w+", max_length=5000)]

@@ -25,7 +25,7 @@ class TestResponsesOnOllama(ModelConformance):
 
     @pytest.fixture
     def model(self, real_ollama):
-        return defined(real_ollama, "responses", tool_choice=False, server_tools=False)
+        return defined(real_ollama, "responses", server_tools=False)
 
     def connect(self, url, key):
         return defined(url, "responses", key=key)
@@ -61,6 +61,17 @@ def test_the_other_protocol_runs_a_tool_for_nothing(request, server, api):
     assert [(each.name, each.content) for each in reply.messages[2].tool_results] == [("weather.get", "Snow")]
     assert "snow" in reply.text.lower()
     assert reply.usage.input_tokens > 0 == reply.cost
+
+
+@pytest.mark.parametrize("server", ["real_ollama", "real_llama_cpp"])
+def test_what_a_local_engine_would_ignore_is_forced_or_refused(request, server):
+    root = request.getfixturevalue(server)
+    options = {"tools": [modelhook.Tool("now")], "tool_choice": "now", "config": STEADY}
+    assert modelhook.generate(defined(root, "chat"), "Say hi", **options).tool_calls[0].name == "now"
+    with pytest.raises(modelhook.UnsupportedError, match="no built-in web_search"):
+        modelhook.generate(
+            defined(root, "responses"), "Hi", tools=["web_search"], config={"max_output_tokens": 1}
+        )
 
 
 @pytest.mark.parametrize("api", ["chat", "responses"])

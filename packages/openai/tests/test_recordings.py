@@ -158,8 +158,6 @@ def read_response(whole):
     followed = [
         each for each in reasoning if any(later not in reasoning for later in items[items.index(each) :])
     ]
-    drew_or_asked = {"image_generation_call", "apply_patch_call", "local_shell_call", "mcp_approval_request"}
-    kinds = {each["type"] for each in items}
     return SimpleNamespace(
         text="".join(each["text"] for each in blocks),
         thinking="".join("\n\n".join(filter(None, each)) for each in thoughts),
@@ -188,7 +186,6 @@ def read_response(whole):
             *(each["id"] for each in items if each["type"] in ("web_search_call", "code_interpreter_call")),
             *(each["text"] for each in blocks),
         ],
-        unanswered=kinds & drew_or_asked,
     )
 
 

@@ -5,12 +5,13 @@ from collections.abc import AsyncGenerator
 from functools import partial
 
 from modelhook import Adjustment, Event, ProviderError, Request, UnsupportedError
-from modelhook.adapters import with_object_output, with_output_schema, with_safe_names
+from modelhook.adapters import with_object_output, with_safe_names
 
-from . import _errors, _schemas
+from . import _errors
 from ._chat.decode import ChatDecoder
 from ._chat.encode import encode_chat
 from ._config import GenerationConfig, Json
+from ._engines import Send, mend_for_llama_cpp, send_to_any_engine
 from ._responses.decode import ResponsesDecoder
 from ._responses.encode import chat_only_option, encode_responses
 from ._server import Server, Source
@@ -20,7 +21,9 @@ _MISTRAL_MODEL = re.compile(r"(mis|mix|minis|magis|devs|codes|pix|vox)tral", re.
 
 def generate(source: Source, request: Request[GenerationConfig]) -> AsyncGenerator[Event, None]:
     server = source.server(request.registry)
-    send = partial(_send, server) if server.is_hosted else partial(_send_to_any_engine, server)
+    send: Send = partial(_send, server)
+    if not server.is_hosted:
+        send = partial(send_to_any_engine, send, server)
     return with_safe_names(with_object_output(send), call_ids=_call_ids(server))(request)
 
 
@@ -33,18 +36,6 @@ def _call_ids(server: Server) -> str:
     if server.api == "responses":
         return ".{1,64}"
     return ".{1,40}" if server.is_openai or server.model.startswith("gpt-") else ".+"
-
-
-def _send_to_any_engine(server: Server, request: Request[GenerationConfig]) -> AsyncGenerator[Event, None]:
-    """Says the same in a form that llama.cpp, and so Ollama and LM Studio, can take."""
-    if request.tools:
-        tools, choice = request.tools, request.tool_choice
-        if choice not in ("auto", "none", "required"):  # they take no name here
-            tools, choice = [tool for tool in tools if tool.name == choice], "required"
-        request = request.replace(tools=list(map(_schemas.tool_for_grammar, tools)), tool_choice=choice)
-    if request.output_schema is not None and (looser := _schemas.for_grammar(request.output_schema)):
-        return with_output_schema(lambda asked: _send(server, asked.replace(output_schema=looser)))(request)
-    return _send(server, request)
 
 
 async def _send(server: Server, request: Request[GenerationConfig]) -> AsyncGenerator[Event, None]:
@@ -61,7 +52,7 @@ async def _send(server: Server, request: Request[GenerationConfig]) -> AsyncGene
     while True:
         try:
             async with server.send(path, body) as response:
-                if response.headers.get("server") == "llama.cpp" and _mend_for_llama_cpp(body):
+                if mend_for_llama_cpp(body, response.headers):
                     continue
                 if request.stream:
                     async for chunk in response.events():
@@ -91,14 +82,6 @@ def _takes_responses(server: Server, request: Request[GenerationConfig], notes: 
         )
     notes.append(Adjustment("protocol", f"Used chat completions, since Responses does not take {option}."))
     return False
-
-
-def _mend_for_llama_cpp(body: Json) -> bool:
-    """Its /responses ignores an output schema, unless that is spelt as for chat completions."""
-    if "response_format" in body or not (wanted := (body.get("text") or {}).get("format")):
-        return False
-    body["response_format"] = {"type": wanted.get("type"), "json_schema": wanted}
-    return True
 
 
 def _mend(body: Json, error: ProviderError) -> bool:

@@ -129,7 +129,7 @@ def _assistant(message: Message, server: Server, notes: list[Adjustment]) -> Jso
             elif field and field not in sent:
                 sent[field] = thinking
             thinking = "" if field else thinking
-        elif part.provider_data is not None and (data is None or "item" in data):
+        elif part.provider_data and type(part) is not Text and (data is None or "item" in data):
             notes.append(FOREIGN)
     if thinking:
         notes.append(FOREIGN)

@@ -10,6 +10,7 @@ from modelhook import Event, Finish, Opaque, ProviderData, Request, Text, Thinki
 from .. import _errors
 from .._config import Json
 from .._content import read_arguments, read_citation
+from .._engines import refuse_builtins
 from .._server import Server
 from .._usage import is_free, read_usage
 from .steps import awaits_client, billed_as, parts_of
@@ -55,16 +56,24 @@ class ResponsesDecoder:
             self._aside = self._is_aside(event["item"])
         elif kind == "response.output_item.done":
             yield from self._item(event["item"], event.get("output_index"))
+        elif kind == "response.created":
+            self._check_tools(event.get("response") or {})
         elif kind == "error":
             self._error = event.get("error") or event
         elif kind in _ENDINGS or kind is None:
             self._response = response = event.get("response", event)
             self._error = response.get("error") or self._error
+            self._check_tools(response)
             seen = self._done.copy()  # by kind and not by id, since some proxies change the ids
             for item in response.get("output") or ():
                 seen[item["type"]] -= 1
                 if seen[item["type"]] < 0:
                     yield from self._item(item, None)
+
+    def _check_tools(self, response: Json) -> None:
+        """Ollama takes a built-in tool for a function without a name, and shows it so."""
+        if self._request.server_tools:
+            refuse_builtins(each for each in response.get("tools") or () if each.get("name") == "")
 
     def _is_aside(self, item: Json) -> bool:
         """Commentary on the way to an answer would spoil that answer's JSON."""
