@@ -32,6 +32,9 @@ class Client:
     def acquire(self) -> None:
         self._busy += 1
         self._peak = max(self._peak, self._busy)
+        if self._check is not None and not self._has_surplus():
+            self._check.cancel()
+            self._check = None
 
     async def release(self) -> None:
         self._busy -= 1
