@@ -94,6 +94,11 @@ class PromptFile:
         return [modelhook.Message.system("Be brief."), *example, modelhook.Message.user(prompt)]
 
 
+async def progress(messages):
+    with open("progress.log", "a") as log:
+        print(messages[-1].role, file=log)
+
+
 def conversation(id):
     earlier = [modelhook.Message.user("[['one'], ['two']]"), modelhook.Message.model("one")]
     return None if id else ("stage/play", earlier)

@@ -14,6 +14,7 @@ import modelhook
 def served(monkeypatch):
     groups = {
         "modelhook.templates": {"prompts": [EntryPoint("prompts", "cli_plugin:PromptFile", "")]},
+        "modelhook.progress": {"history": [EntryPoint("history", "cli_plugin:progress", "")]},
         "modelhook.conversations": {"history": [EntryPoint("history", "cli_plugin:conversation", "")]},
     }
     installed = modelhook.plugins.installed
@@ -36,6 +37,23 @@ def test_the_last_conversation_is_continued_with_its_model(monkeypatch):
     assert cli("-c", "And then?").stdout == cli("chat", "-c", input="And then?").stdout == "two\n"
     assert cli("-c", "And then?", "-m", "mock/echo").stdout == "And then?\n"
     assert "no conversation 7" in cli("run", "--cid", "7", "And then?").stderr
+
+
+def test_the_history_hears_of_a_tool_before_it_starts():
+    modelhook.default_registry.define_middleware(
+        "history", "on", lambda request, call_next: call_next(request)
+    )
+    cli(
+        "run",
+        "-m",
+        "stage/play",
+        "[[ToolCall('where')], ['Here.']]",
+        "-T",
+        "stage/where",
+        "--use",
+        "history/on",
+    )
+    assert Path("progress.log").read_text().split() == ["model", "tool", "tool", "model"]
 
 
 def test_a_prompt_file_gives_the_model_options_and_turns_and_flags_win():

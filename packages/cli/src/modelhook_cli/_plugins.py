@@ -15,6 +15,7 @@ COMMANDS = "modelhook.commands"
 SERVERS = "modelhook.servers"
 TEMPLATES = "modelhook.templates"
 CONVERSATIONS = "modelhook.conversations"
+PROGRESS = "modelhook.progress"
 
 
 def summaries(group: str) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """`--prompt FILE` and `-c`, which optional packages serve through entry points."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from modelhook import ConfigError, InputError, Message, ToolLike
@@ -42,6 +42,13 @@ def with_parts(messages: Sequence[Message], parts: Sequence[Any]) -> list[Messag
     if messages and messages[-1].role == "user":
         return [*messages[:-1], Message.user(messages[-1].parts, parts)]
     return [*messages, Message.user(parts)]
+
+
+def progress_saver(middleware: Iterable[str]) -> Any:
+    """The history's `on_change`, if it is on. With it, `-c` knows which tools a killed run had started."""
+    if any(name.partition("/")[0] == "history" for name in middleware):
+        return _plugins.load(_plugins.PROGRESS, "history")
+    return None
 
 
 def continued(id: str | None) -> tuple[str, list[Message]]:

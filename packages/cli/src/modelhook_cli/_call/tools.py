@@ -15,6 +15,7 @@ from .. import _plugins
 
 
 def tools_of(names: Sequence[str], toolsets: Sequence[tuple[str, str]]) -> list[ToolLike]:
+    """The tools for the values of -T, and for the `toolsets` that `WithToolsets` passes on."""
     tools: list[ToolLike] = []
     modules: dict[Path, dict[str, Any]] = {}
     for name in names:

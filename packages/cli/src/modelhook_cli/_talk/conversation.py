@@ -25,7 +25,7 @@ from modelhook import (
 from .._call.arguments import Pairs, call_options, find_model, model_options, start
 from .._call.attachments import attachments, piped_text
 from .._call.media import save_media
-from .._call.optional import continued, prompt_file, with_parts
+from .._call.optional import continued, progress_saver, prompt_file, with_parts
 from .._call.record import first_code_block, record, usage_line
 from .._call.schemas import schema_of
 from .._call.tools import approved_names
@@ -75,6 +75,7 @@ class Conversation:
             self._options = call_options(
                 self._stored, self.model, template, options=options, fallback=fallback, **flags
             )
+        self._progress = progress_saver([*self._stored.middleware, *use]) if self._options["tools"] else None
         self._model_flags = template, options, fallback
         self._begin(earlier)
         self._schema = schema_of(schema) if schema or not template else template.output
@@ -218,9 +219,10 @@ class Conversation:
 
     def _ask(self, prompt: Sequence[str | Media], view: View) -> Reply[Any]:
         approving = partial(approve, approved=self._approved, view=view)
+        options: Any = {"output": self._schema, "approve": approving, "on_change": self._progress}
         if view.held and not stderr().isatty():  # nobody watches, and a whole reply can be retried for longer
-            return self.chat.send(prompt or None, output=self._schema, approve=approving)
-        with self.chat.stream(prompt or None, output=self._schema, approve=approving) as stream:
+            return self.chat.send(prompt or None, **options)
+        with self.chat.stream(prompt or None, **options) as stream:
             view.wait()
             for chunk in stream:
                 view.show(chunk)

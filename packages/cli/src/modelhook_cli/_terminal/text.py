@@ -25,6 +25,7 @@ def without_controls(text: str) -> str:
 
 
 def one_line(text: object) -> str:
+    """The text, escaped, with a space for each run of white space."""
     return escaped(" ".join(str(text).split()))
 
 
