@@ -208,5 +208,5 @@ class CtrlCAtLine:
         if self.lines == self.at:
             sys.settrace(None)
             self.at = None
-            signal.raise_signal(signal.SIGINT)
+            signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)  # as Python does for a real signal
         return self._line

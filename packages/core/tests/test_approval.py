@@ -225,6 +225,7 @@ def test_a_stuck_model_gets_two_runs_and_must_then_answer(call, numbers):
     reply = call(stuck_on(*(ToolCall("find", {"number": each}) for each in numbers)), "go", tools=[find])
     assert (reply.text, ran) == ("Held.", numbers * 2)
     assert {each.kind for each in reply.adjustments} == {"repeated_call"}
+    assert reply.messages[-2].tool_results[0].text.startswith("held at customs")
 
 
 @pytest.mark.parametrize(("repeatable", "answers"), [(True, "aaaaa"), (False, "ababa")])

@@ -85,7 +85,11 @@ class Stream(_Stream[T]):
     def __enter__(self) -> Self:
         self._enter()
         self._driver = Driver.borrow()
-        self._driver.run(self._start())
+        try:
+            self._driver.run(self._start())
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from .._base.errors import InputError, ModelhookError, ToolError
 from .._content.messages import Message
-from .._content.parts import ToolCall
+from .._content.parts import ToolCall, ToolResult
 from .._tools.binding import bind
 from .._tools.context import check_context
 from .._tools.errors import ApprovalRequired
@@ -95,9 +95,9 @@ class Dispatcher:
     ) -> Execution | None:
         """The call, ready to run, or None if it has been answered without that."""
         call = context.call
-        if self.repeats.is_stuck(call):
+        if again := self.repeats.answer_for(call):
             self._scope.call.adjustments.append(repeats.NOT_RUN)
-            await self._refuse(call, results, "repeated", repeats.TOLD)
+            await self._refuse(call, results, "repeated", again)
             return None
         try:
             if tool is None:
@@ -105,7 +105,7 @@ class Dispatcher:
                 raise ToolError(f"There is no tool {call.name!r}. The tools are: {known}.")
             function = _bound(tool, context)
         except ToolError as error:
-            await self._refuse(call, results, "invalid", str(error))
+            await self._refuse(call, results, "invalid", call.result(str(error), is_error=True))
             return None
         execution = Execution(tool, context, function, results, self._scope, approve, self.reader)
         if begun := results.get(call):  # an agent, which goes on under the approval that it began with
@@ -124,16 +124,20 @@ class Dispatcher:
 
         if answer is False or isinstance(answer, Decline):
             reason = f" Reason: {answer.reason}" if isinstance(answer, Decline) and answer.reason else ""
-            await self._refuse(call, results, "declined", f"The user declined this call.{reason}")
+            told = call.result(f"The user declined this call.{reason}", is_error=True)
+            await self._refuse(call, results, "declined", replace(told, approved=False))
             return None
         if isinstance(answer, Approve) and answer.arguments is not None:
             execution = _edited(execution, answer.arguments)
         return replace(execution, approved=True)
 
     async def _refuse(
-        self, call: ToolCall, results: TurnResults, why: Literal["invalid", "declined", "repeated"], told: str
+        self,
+        call: ToolCall,
+        results: TurnResults,
+        why: Literal["invalid", "declined", "repeated"],
+        result: ToolResult,
     ) -> None:
-        result = replace(call.result(told, is_error=True), approved=False if why == "declined" else None)
         results.put(result)
         await self._scope.tell(ToolRun(call=call, refused=why, result=result))
 
