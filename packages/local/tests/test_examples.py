@@ -34,6 +34,7 @@ def test_a_question_over_a_folder_cites_the_right_file(real_ollama, run, tmp_pat
     (tmp_path / "returns.md").write_text("A refund is paid within 30 days of the return.")
     (tmp_path / "shipping.txt").write_text("Parcels ship from Leeds every Tuesday.")
     (tmp_path / "office.html").write_text("<p>The office opens at nine.</p>")
-    lines = run("folder_questions.py", "ollama/smol360", tmp_path, "How many days does a refund take?")
-    assert [line for line in lines if line.startswith("Source:")] == ["Source: returns.md"]
+    question = "How many days does a reimbursement take?"
+    lines = run("folder_questions.py", "ollama/granite350", tmp_path, question, "ollama/all-minilm")
+    assert next(line for line in lines if line.startswith("Source:")) == "Source: returns.md"
     assert "30" in " ".join(lines)

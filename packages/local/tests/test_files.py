@@ -15,6 +15,7 @@ import modelhook
 from modelhook import Citation
 from modelhook_local import FileSearch
 from modelhook_local._words import passages
+from modelhook_mock import scripted
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="Uses POSIX links and modes.")
 
@@ -292,3 +293,14 @@ def test_an_index_in_the_first_format_is_built_again(tmp_path):
         """)
     search = FileSearch(folder, index=tmp_path / "index.db")
     assert (titles(search, "otter"), titles(search, "garbled")) == (["a.txt"], [])
+
+
+@pytest.mark.parametrize("name", ["file_search", "code_execution"])
+def test_a_search_or_code_that_was_cut_off_runs_again_on_resuming(tmp_path, name):
+    tools, saves = [FileSearch(write(tmp_path, {"a.txt": "An ottEr"})), "code_execution"], []
+    arguments = {"query": "otter"} if name == "file_search" else {"code": "'ott' + 'Er'"}
+    model = scripted(modelhook.ToolCall(name, arguments), "Done.")
+    modelhook.generate(model, "Go.", tools=tools, on_change=saves.append)
+    last_before_result = [each for each in saves if "ottEr" not in repr(each)][-1]
+    reply = modelhook.generate(scripted("Done."), messages=last_before_result, tools=tools)
+    assert "ottEr" in str(reply.parts[0].content)

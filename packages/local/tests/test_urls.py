@@ -287,10 +287,10 @@ def test_a_call_inside_a_tool_reads_the_programs_url_and_not_the_models(site, in
     assert (site.seen, inner.seen) == (["/0"], [])
 
 
-def test_a_read_that_was_cut_off_is_made_again_on_resuming(site):
-    url = site.add(b"page")
+def test_a_link_is_not_opened_again_by_resuming(site):
+    url = site.add(b"Your order is confirmed.")
     (model, tools), saves = reader_of(url), []
     modelhook.generate(model, url, tools=tools, on_change=saves.append)
-    last_before_result = [each for each in saves if "'ok'" not in repr(each)][-1]
-    reply = modelhook.generate(scripted("Done."), messages=last_before_result, tools=tools)
-    assert reply.parts[0].content["pages"][0]["text"] == "page"
+    last_before_result = [each for each in saves if "confirmed" not in repr(each)][-1]
+    modelhook.generate(scripted("Done."), messages=last_before_result, tools=tools)
+    assert site.seen == ["/0"]

@@ -7,14 +7,25 @@ from typing import Any
 from modelhook import ConfigError, Tool
 
 
-def builtin(name: str, description: str, function: Callable[..., Any], **properties: dict[str, Any]) -> Tool:
-    """Calls run one at a time, so that a turn with many calls cannot multiply a tool's limits.
-
-    Each is repeatable: it only reads, or computes in a sandbox that keeps nothing.
-    """
+def builtin(
+    name: str,
+    description: str,
+    function: Callable[..., Any],
+    *,
+    repeatable: bool,
+    **properties: dict[str, Any],
+) -> Tool:
+    """Calls run one at a time, so that a turn with many calls cannot multiply a tool's limits."""
     parameters = {"type": "object", "properties": properties, "required": list(properties)}
     return Tool(
-        name, description, parameters, function, builtin=True, repeatable=True, sequential=True, typed=True
+        name,
+        description,
+        parameters,
+        function,
+        builtin=True,
+        repeatable=repeatable,
+        sequential=True,
+        typed=True,
     )
 
 

@@ -52,7 +52,7 @@ class CodeExecution(Toolset):
 
     async def list_tools(self) -> list[Tool]:
         code = {"type": "string", "description": "Python source that prints its result."}
-        return [builtin("code_execution", _DESCRIPTION, self.run, code=code)]
+        return [builtin("code_execution", _DESCRIPTION, self.run, repeatable=True, code=code)]
 
     async def run(self, code: str) -> ToolOutput:
         """The content is {"outcome": "ok" | "failed" | "timeout", "output": text}, at times with a "note"."""

@@ -67,7 +67,7 @@ class FileSearch(Toolset):
         self._embedder, self._embed_config, self._reranker = embedder, dict(embed_config or {}), reranker
         self._max_results = max_results
         query = {"type": "string", "description": "The question to look up."}
-        self._tool = builtin(name, description, self._run, query=query)
+        self._tool = builtin(name, description, self._run, repeatable=True, query=query)
         self._indexes: dict[int, Index] = {}
 
     async def list_tools(self) -> list[Tool]:

@@ -55,7 +55,8 @@ class ToolSearch(Toolset):
         if any(tool.name == self._name for tool in tools):
             raise ConfigError(f"One of the tools is named {self._name!r}. Give ToolSearch another name=.")
         query = {"type": "string", "description": "What the function should do."}
-        return [*tools, builtin(self._name, self._description, partial(self._find, tools), query=query)]
+        find = partial(self._find, tools)
+        return [*tools, builtin(self._name, self._description, find, repeatable=True, query=query)]
 
     async def offer(self, tools: Sequence[Tool], messages: Sequence[Message]) -> Sequence[Tool]:
         if len(tools) <= self._max_tools:

@@ -17,6 +17,7 @@ from .._reading.reader import Reader, Unreadable
 if TYPE_CHECKING:
     from .fetch import Download
 
+_DESCRIPTION = "Read the text of web pages and PDFs."
 _MOST_URLS = 20
 
 
@@ -48,7 +49,8 @@ class UrlContext(Toolset):
             "items": {"type": "string"},
             "description": "The full URLs, exactly as given.",
         }
-        return [builtin("url_context", "Read the text of web pages and PDFs.", self._run, urls=urls)]
+        # Opening a link can have an effect, such as confirming an order.
+        return [builtin("url_context", _DESCRIPTION, self._run, repeatable=False, urls=urls)]
 
     async def _run(self, urls: list[str], context: ToolContext) -> ToolOutput:
         from .fetch import download
