@@ -8,7 +8,7 @@ import compare
 import rig
 import wide
 
-if sys.argv[1:2] in (["live"], ["local"], ["anthropic"]):
+if sys.argv[1:2] in (["live"], ["local"], ["anthropic"], ["openai"]):
     sys.exit(subprocess.call([sys.executable, rig.HERE.parent / f"bench_{sys.argv[1]}.py", *sys.argv[2:]]))
 
 parser = argparse.ArgumentParser("tools/dev bench", description=__doc__)
@@ -17,6 +17,7 @@ wide_parser = suites.add_parser("wide", help="modelhook alone, at the usual size
 suites.add_parser("live", help="live audio")
 suites.add_parser("local", help="file search")
 suites.add_parser("anthropic", help="the Messages API, beside its SDK")
+suites.add_parser("openai", help="Responses and chat completions, beside OpenAI's SDK")
 
 
 def add_options(parser, repeats, **lists):
