@@ -19,10 +19,12 @@ _LONGEST_PREAMBLE = 200
 def send_to_any_engine(send: Send, server: Server, request: Request) -> AsyncGenerator[Event, None]:
     """Says the same in a form that these engines take."""
     send = partial(_with_safe_schema, send)
+    if request.tool_choice == "none":  # Ollama would ignore it
+        request = request.replace(tools=(), tool_choice="auto")
     if not request.tools:
         return send(request)
     request = request.replace(tools=list(map(_schemas.tool_for_grammar, request.tools)))
-    return send(request) if request.tool_choice in ("auto", "none") else _forced(send, server, request)
+    return send(request) if request.tool_choice == "auto" else _forced(send, server, request)
 
 
 def _with_safe_schema(send: Send, request: Request) -> AsyncGenerator[Event, None]:
