@@ -16,7 +16,7 @@ def getWeather(city: str) -> str:
 
 
 @modelhook.tool(confirm=True)
-def pay_back(order: int, context: ToolContext[list]) -> str:
+def pay_back(order: int, context: ToolContext[list | None]) -> str:
     """Refund a purchase."""
     context.value.append(order)
     return "Refunded"

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 
 from .._cancellation import Cancellation
@@ -15,6 +16,7 @@ Stamp = tuple[int, int, int]
 """Size, modification time and change time. Together they show that a file has changed."""
 
 _HAS_HIDDEN_FLAG = sys.platform in ("win32", "darwin")
+_stamp = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
 _WORTH_WATCHING = 1000  # fewer files take a few milliseconds to look at, and watches are rationed
 
 
@@ -116,10 +118,6 @@ class Scanner:
         self.problems[path] = f"{error.strerror}."
         if not isinstance(error, PermissionError):  # it may pass with no event
             self._unwatched.add(path)
-
-
-def _stamp(info: os.stat_result) -> Stamp:
-    return info.st_size, info.st_mtime_ns, info.st_ctime_ns
 
 
 def _is_hidden(info: os.stat_result) -> bool:
