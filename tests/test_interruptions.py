@@ -14,7 +14,7 @@ import modelhook
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="It needs fork and signals."),
-    pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning"),
+    pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:coroutine .* was never awaited"),
 ]
 SEEDS = range(len(KINDS))
 STOPS = (modelhook.ModelhookError, Fault, KeyboardInterrupt, asyncio.CancelledError)

@@ -9,6 +9,7 @@ import random
 import signal
 import sys
 import threading
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -130,7 +131,6 @@ class App:
 
     def check(self, messages, may_be_blamed=0):
         """No effect twice, none unapproved, none lost, and none reported as possible that never began."""
-        counts = Counter(self.effects.read_text().splitlines())
         told = {}
         for call, result in _pairs(messages):
             if call.name == "agent":
@@ -142,7 +142,7 @@ class App:
             f"{key}.{kind}" for key in keys if key.startswith("agent") for kind in ("async", "approved")
         ]
         assert told.keys() == {*inside, *(key for key in keys if not key.startswith("agent"))}
-        blamed = 0
+        counts = self._counts([key for key in told if "may have" in told[key]], may_be_blamed)
         for key, text in told.items():
             if key.startswith("declined"):
                 assert (counts[key], "declined" in text) == (0, True), key
@@ -150,13 +150,20 @@ class App:
                 assert (counts[key] in (1, 2), text) == (True, f"done {key}"), key
             elif not counts[key]:
                 assert "may have taken effect" in text, f"{key} was lost"
-                blamed += 1
             else:
                 assert counts[key] == 1, f"{key} ran twice"
                 assert text == f"done {key}" or "may have taken effect" in text
             if "approved" in key and counts[key]:
                 assert counts[f"shown {key}"], f"{key} ran unapproved"
-        assert blamed <= may_be_blamed
+
+    def _counts(self, possible, may_be_blamed):
+        """A tool on a thread that was left behind may not have reached its effect yet."""
+        for _ in range(1000):
+            counts = Counter(self.effects.read_text().splitlines())
+            if len(blamed := [key for key in possible if not counts[key]]) <= may_be_blamed:
+                return counts
+            time.sleep(0.01)
+        raise AssertionError(f"{blamed} never began, and were reported as possible")
 
 
 def _pairs(messages):
