@@ -1,0 +1,1 @@
+"""One call on behalf of a client, whatever its protocol."""

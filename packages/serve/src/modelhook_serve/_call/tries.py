@@ -1,0 +1,165 @@
+"""Ties a retry to the request that it repeats, so that it goes on from there and runs no tool again.
+
+Requests are the same if their bodies are. A *job* is a request with its retries. Its records:
+
+    try/REQUEST/JOB     a try that is running or has failed; each retry claims the name with one more "+"
+    steps/JOB           the turns and tool results so far
+    done/REQUEST        how the newest job ended, for a retry whose reply was lost
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import modelhook
+from modelhook import Message
+
+from .store import DAY, Store, digest, new_token
+
+_RETRY_SECONDS = 15 * 60
+_BEAT_SECONDS = 0.25
+_DEAD_AFTER_SECONDS = 15
+_FAILED = ""
+
+
+@dataclass
+class _Pulse:
+    """Shows that this worker is alive, for as long as it has a try running."""
+
+    store: Store
+    name: str = field(default_factory=new_token)
+    users: int = 0
+    begun: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def __post_init__(self) -> None:
+        self.task = asyncio.create_task(self._beat())
+
+    async def _beat(self) -> None:
+        while True:
+            with suppress(Exception):  # a try's own writes report a store that is down
+                await self.store.put(f"alive/{self.name}", new_token(), _DEAD_AFTER_SECONDS)
+            self.begun.set()
+            await asyncio.sleep(_BEAT_SECONDS)
+
+
+_pulses: dict[tuple[asyncio.AbstractEventLoop, int], _Pulse] = {}
+
+
+@asynccontextmanager
+async def _alive(store: Store) -> AsyncIterator[_Pulse]:
+    key = asyncio.get_running_loop(), id(store.records)
+    pulse = _pulses[key] = _pulses.get(key) or _Pulse(Store(store.records))
+    pulse.users += 1
+    try:
+        await pulse.begun.wait()
+        yield pulse
+    finally:
+        pulse.users -= 1
+        if not pulse.users:
+            _pulses.pop(key).task.cancel()
+
+
+class Try:
+    """One request to a model that has tools on the server."""
+
+    def __init__(self, store: Store, headers: Mapping[str, str], body: bytes | str) -> None:
+        key = headers.get("idempotency-key", "")
+        self._store = store
+        self._request = digest(key, body)
+        self._keyed = bool(key)
+        self._says_retry = self._keyed or headers.get("x-stainless-retry-count", "0") != "0"
+        self._seconds = DAY if key else _RETRY_SECONDS
+        self._name = ""
+        self.steps: list[Message] = []
+        """What this job has done so far."""
+        self.ending: dict[str, Any] | None = None
+        """How the job ended. It is set on entry if that was before this try."""
+
+    @property
+    def job(self) -> str:
+        return self._name.rstrip("+")
+
+    async def save(self, steps: list[Message]) -> None:
+        self.steps = steps
+        await self._store.put(f"steps/{self.job}", modelhook.dump_messages(steps), DAY)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Set `ending` inside the block."""
+        async with _alive(self._store) as pulse:
+            while not await self._begin(pulse):
+                pass
+            if self.ending is not None:
+                yield
+                return
+            try:
+                yield
+                await self._succeed()
+            except BaseException:
+                with suppress(Exception):  # then it counts as failed once its pulse has stopped
+                    await self._fail()
+                raise
+
+    async def _begin(self, pulse: _Pulse) -> bool:
+        """False if another request took the name first."""
+        failed = await self._failed_try(pulse.store)
+        if not failed and self._says_retry and (done := await self._store.get(f"done/{self._request}")):
+            self._name, self.ending = json.loads(done)
+        else:
+            self._name = f"{failed}+" if failed else self._request if self._keyed else new_token()
+            if not await self._store.add(self._key(self._name), pulse.name):
+                return False
+        if (failed or self._says_retry) and (saved := await self._store.get(f"steps/{self.job}")):
+            self.steps = modelhook.load_messages(saved)
+        return True
+
+    async def _failed_try(self, pulses: Store) -> str | None:
+        """A request that says it is a retry waits for running tries to end.
+
+        Any other may be a second client's, so it waits only to see that their workers are alive.
+        """
+        watched: set[str] | None = None
+        beats: set[tuple[str, str]] = set()
+        while True:
+            found = await self._store.find(self._key(""))
+            tries = {name: worker for name, worker in found.items() if f"{name}+" not in found}
+            alive = await pulses.get_many({f"alive/{worker}" for worker in tries.values() if worker})
+            for name, worker in tries.items():
+                if f"alive/{worker}" not in alive:
+                    return name
+            watched = set(tries) if watched is None else watched & tries.keys()
+            beats |= alive.items()
+            seen = Counter(worker for worker, _ in beats)
+            if not tries or not (self._says_retry or any(seen[f"alive/{tries[n]}"] < 3 for n in watched)):
+                return None
+            await asyncio.sleep(_BEAT_SECONDS)
+
+    async def _succeed(self) -> None:
+        if self.steps:
+            await self._store.put(f"steps/{self.job}", modelhook.dump_messages(self.steps), self._seconds)
+            await self._store.put(f"done/{self._request}", json.dumps([self.job, self.ending]), self._seconds)
+        await self._forget()
+
+    async def _fail(self) -> None:
+        if not self.steps:
+            return await self._forget()
+        for name in self._names():  # the earlier ones stay as claims, and expire first
+            await self._store.put(self._key(name), _FAILED, self._seconds)
+
+    async def _forget(self) -> None:
+        if not self.steps:  # a retry of this request must not get an older request's reply
+            await self._store.delete(f"done/{self._request}")
+        for name in self._names():
+            await self._store.delete(self._key(name))
+
+    def _names(self) -> list[str]:
+        return [self._name[:end] for end in range(len(self.job), len(self._name) + 1)]
+
+    def _key(self, name: str) -> str:
+        return f"try/{self._request}/{name}"

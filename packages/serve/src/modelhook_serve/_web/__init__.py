@@ -1,0 +1,1 @@
+"""HTTP: who may ask, what is read, and how an answer is sent."""
