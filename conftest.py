@@ -17,6 +17,7 @@ _PROVIDER_VARIABLES = (
     "GOOGLE_",
     "OLLAMA_",
     "OPENAI_",
+    "MODELHOOK_HISTORY",
     "MODELHOOK_MODEL",
     "MODELHOOK_OPENAI_",
 )
@@ -87,6 +88,18 @@ def real_llama_cpp():
         _absent("The test model is missing. `tools/dev ollama` fetches it.")
     with llama_server.serve(program, GGUF) as url:
         yield url
+
+
+@pytest.fixture
+def real_postgres():
+    """The URL of an empty schema on the server from `tools/postgres`."""
+    import psycopg
+
+    url = os.environ.get("MODELHOOK_TEST_POSTGRES") or _absent("Run the tests under `tools/postgres`.")
+    schema = f"test_{os.urandom(8).hex()}"
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"CREATE SCHEMA {schema}")
+    return f"{url}&options=-csearch_path%3D{schema}"
 
 
 @pytest.fixture

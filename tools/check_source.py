@@ -25,7 +25,10 @@ LAYERS = [  # a layer imports only those below it
     "_base",
 ]
 MOST_LOOSE_MODULES = 8
-MAY_USE = {"modelhook_serve": {"modelhook_cli", "modelhook_history"}}  # beyond this, no plugin imports another
+MAY_USE = {  # beyond this, no plugin imports another
+    "modelhook_history": {"modelhook_cli"},
+    "modelhook_serve": {"modelhook_cli", "modelhook_history"},
+}
 
 packages = {each.parent.name: each.parent for each in sorted(Path("packages").glob("*/src/*/__init__.py"))}
 

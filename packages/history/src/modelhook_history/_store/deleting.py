@@ -1,0 +1,93 @@
+"""Removes calls and conversations, with every piece that nothing else needs."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from peewee import chunked, fn
+
+from modelhook import InputError
+
+from .._records import Filters
+from . import calls, conversations
+from .connections import Database, Row, Session
+from .tables import Calls, Conversations, Links, Messages, Pieces, Search, Spending
+
+_AT_ONCE = 5000
+_COLUMNS = Calls.id, Calls.number, Calls.head
+
+
+def delete_calls(
+    database: Database, ids: Sequence[str], everything: bool, later: bool | None, filters: Filters
+) -> int:
+    query, _ = calls.matching(database, filters, *_COLUMNS)
+    filtered = any(each not in (None, {}) for each in filters.values())
+    if bool(ids) + filtered + everything != 1:
+        raise InputError("Choose the calls to delete in one way: by id, by filters, or all of them.")
+    with database.transaction("delete") as session:
+        chosen = [calls.find(session, id) for id in ids] if ids else session.rows(query)
+        if later or (later is None and (ids or filters.get("text"))):
+            following = _following(session, chosen)
+            if following and not later:
+                raise InputError(
+                    f"Later calls in the same conversation hold this text too ({len(following)}), so nothing "
+                    "was deleted. Pass later=True (--later) to delete them as well, or later=False "
+                    "(--keep-later) to keep them."
+                )
+            chosen += following
+        count = _remove(session, chosen)
+    if database.exists():
+        database.wipe()
+    return count
+
+
+def delete_conversation(database: Database, id: str) -> bool:
+    conversations.check_id(id)
+    if not database.exists():
+        return False
+    query, _ = calls.matching(database, {"metadata": {"conversation": id}}, *_COLUMNS)
+    with conversations.locked(database, id), database.transaction("delete") as session:
+        found = session.change(Conversations.delete().where(Conversations.id == id))
+        session.change(Messages.delete().where(Messages.conversation == id))
+        _release(session, [conversations.key_of(id)])
+        _remove(session, session.rows(query))
+    database.wipe()
+    return bool(found)
+
+
+def _following(session: Session, chosen: Sequence[Row]) -> list[Row]:
+    """The other calls whose conversations go on from where one of these ended."""
+    heads = {row["head"] for row in chosen if row["head"]}
+    found: dict[str, Row] = {}
+    for batch in chunked(heads, _AT_ONCE):
+        first: Any = Links.select(Links.owner).where(Links.piece.in_(batch))
+        after = first.cte("later", recursive=True, columns=["id"])
+        more = Links.alias()
+        after = after.union(more.select(more.owner).join(after, on=more.piece == after.c.id))
+        query = Calls.select(*_COLUMNS).join(after, on=Calls.head == after.c.id).with_cte(after)
+        found |= {row["id"]: row for row in session.rows(query)}
+    ids = {row["id"] for row in chosen}
+    return [row for id, row in found.items() if id not in ids]
+
+
+def _remove(session: Session, chosen: Sequence[Row]) -> int:
+    numbers = {row["number"] for row in chosen}
+    for batch in chunked(numbers, _AT_ONCE):
+        for column in (Calls.number, Search.rowid, Spending.call):
+            session.change(column.model.delete().where(column.in_(batch)))
+    _release(session, [row["id"] for row in chosen])
+    return len(numbers)
+
+
+def _release(session: Session, owners: Iterable[str]) -> None:
+    linked = fn.EXISTS(Links.select(Links.piece).where(Links.piece == Pieces.id))
+    while owners:
+        freed = set()
+        for batch in chunked(owners, _AT_ONCE):
+            freed.update(session.column(Links.delete().where(Links.owner.in_(batch)).returning(Links.piece)))
+        owners = [
+            id
+            for batch in chunked(freed, _AT_ONCE)
+            for id in session.column(
+                Pieces.delete().where(Pieces.id.in_(batch), ~linked).returning(Pieces.id)
+            )
+        ]
