@@ -1,4 +1,4 @@
-"""The command's CPU time and memory: its start beside llm's, and batches. See docs/batches.md.
+"""The command's CPU time and memory: its start beside llm's, and batches. The docs quote both.
 
 Each program is installed alone, and asks a stand-in for OpenAI on the loopback address.
 """

@@ -143,6 +143,12 @@ def test_a_table_keeps_its_separator_and_a_json_file_is_json():
     assert [each["text"] for each in json.loads(Path("out.json").read_bytes())] == ["é, ü"]
 
 
+def test_a_header_alone_gives_a_header_alone():
+    Path("in.csv").write_text("prompt\n")
+    assert [batch("in.csv", "out.csv").exit_code for _ in range(2)] == [0, 0]
+    assert table() == [["prompt", "answer", "error"]]
+
+
 def test_a_table_that_is_not_ours_or_was_edited_is_left_alone():
     Path("in.csv").write_text("prompt\na\n")
     Path("out.csv").write_text("my notes")
@@ -203,5 +209,9 @@ def test_a_folder_is_a_row_a_file_and_new_files_are_added_to_it(seen):
         ["old/c.png", "c.png Read."],
         ["a.txt", "a.txt Read."],
     ]
+    for name in "a.pdf", "b.png":
+        Path("inbox", name).unlink()
+    assert batch("inbox", "out.csv", "-t", "Read.", model="test/eyes").exit_code == 0
+    assert [row[0] for row in table()[1:]] == ["b.png", "old/c.png", "a.txt"]
     assert len(seen) == 3
     assert "inside inbox" in batch("inbox", "inbox/out.csv").stderr

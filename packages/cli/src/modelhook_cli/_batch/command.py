@@ -101,10 +101,7 @@ def run_batch(
         table = Table(prompt.columns)
         # One file of many may be of a kind that the model does not take.
         tally = Tally((InputError, modelhook.UnsupportedError)) if prompt.reads_files else Tally()
-        if folder:
-            rows = folder_rows(folder, table, ((line["row"], line["input"]) for line in results), path)
-        else:
-            rows = read_rows(source, table, encoding, sheet)
+        rows = folder_rows(folder, table, results) if folder else read_rows(source, table, encoding, sheet)
         _plan(rows, results, plan, tally)
         export.check_size(path, tally.rows)
         for doubt in table.notes():
@@ -120,7 +117,7 @@ def run_batch(
         finally:
             note(tally)
             if kept != path:
-                export.export(path, table, (row for _, row, _ in _planned(plan)), results, wanted)
+                export.export(path, table, (each[:2] for each in _planned(plan)), results, wanted)
     for what, count in (+tally.notes).items():
         note(f"Note: {what}, in {count:,} of the rows. See their lines in {kept.name}.", fg="yellow")
     if tally.failed:
@@ -158,14 +155,19 @@ def _job(model: str, prompt: RowPrompt, schema: Any, options: Options, toolsets:
     }
 
 
-def _plan(rows: Iterator[Row], results: Results, plan: IO[bytes], tally: Tally) -> None:
+def _plan(rows: Iterator[Row | None], results: Results, plan: IO[bytes], tally: Tally) -> None:
     """Checks the whole input before anything is asked, and notes on disk which rows are done."""
-    for tally.rows, row in enumerate(rows, 1):
-        line = results.earlier(tally.rows, row)
+    number = 0
+    for number, row in enumerate(rows, 1):
+        if row is None:
+            results.forget(number)
+            continue
+        line = results.earlier(number, row)
         done = line is not None and line["error"] is None
+        tally.rows += 1
         tally.done_before += done
-        pickle.dump((tally.rows, row, done), plan)
-    results.end_at(tally.rows)
+        pickle.dump((number, row, done), plan)
+    results.end_at(number)
 
 
 def _planned(plan: IO[bytes]) -> Iterator[tuple[int, Row, bool]]:

@@ -47,7 +47,11 @@ def check_size(output: Path, rows: int) -> None:
 
 
 def export(
-    output: Path, table: Table, rows: Iterable[Row], results: Results, schema: dict[str, Any] | None
+    output: Path,
+    table: Table,
+    rows: Iterable[tuple[int, Row]],
+    results: Results,
+    schema: dict[str, Any] | None,
 ) -> None:
     suffix = output.suffix.lower()
     with replacing(output, 0o666) as file:
@@ -63,7 +67,7 @@ def export(
 
 
 def _cells(
-    table: Table, rows: Iterable[Row], results: Results, schema: dict[str, Any] | None
+    table: Table, rows: Iterable[tuple[int, Row]], results: Results, schema: dict[str, Any] | None
 ) -> Iterator[list[Any]]:
     fields = list((schema or {}).get("properties") or ())
     extras = ["media"] if results.has_media else []
@@ -73,7 +77,7 @@ def _cells(
             name += " (new)"
         header.append(name)
     yield header
-    for number, row in enumerate(rows, 1):
+    for number, row in rows:
         line = results.get(number) or {"error": {"message": "Not asked yet."}}
         output = line.get("output")
         if fields:

@@ -44,6 +44,7 @@ class Results:
         self._tidy = True
         self.has_media = False
         self._writing = threading.Lock()
+        self._unwanted = not path.exists()  # until the input has been checked
         self._file = path.open("a+b")
         self._end = path.open("ab", buffering=0)  # a buffer would keep what a full disk refused
         try:
@@ -137,6 +138,11 @@ class Results:
                 raise self.refusal(f"holds a result for row {row}, which this input lacks")
             self._tidy = False
         del self._offsets[rows:]
+        self._unwanted = False
+
+    def forget(self, row: int) -> None:
+        if row <= len(self._offsets):
+            self._place(row, _MISSING)
 
     def add(self, row: int, fields: dict[str, Any]) -> None:
         line = {"format": FORMAT, "version": VERSION, "row": row, **fields, "job": self._job}
@@ -159,7 +165,7 @@ class Results:
 
         self._end.close()
         with self._file:
-            if not self._offsets and not self.path.stat().st_size:
+            if self._unwanted:
                 self._file.close()
                 self.path.unlink()
             elif not self._tidy:

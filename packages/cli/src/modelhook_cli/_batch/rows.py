@@ -3,12 +3,13 @@
 import io
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from modelhook import ConfigError, InputError
 
 from .read_text import text_rows
+from .results import Results, is_begun
 from .table import Row, Table, lacking
 
 FILE = "file"
@@ -55,18 +56,22 @@ def read_rows(source: str, table: Table, encoding: str, sheet: str | None) -> It
         raise InputError(f"{source}: {error}") from None
 
 
-def folder_rows(folder: str, table: Table, known: Iterable[tuple[int, Row]], output: Path) -> Iterator[Row]:
-    """A row for each file at any depth. A file keeps the row number that it is `known` by."""
+def folder_rows(folder: str, table: Table, results: Results) -> Iterator[Row | None]:
+    """A row for each file at any depth. A file keeps its row number, and None stands for a free one."""
     if set(table.used) - {FILE}:
         raise InputError(f"{folder}: a folder has {lacking(table.used, [FILE])}")
-    if output.is_relative_to(Path(folder).resolve()):
+    if results.path.is_relative_to(Path(folder).resolve()):
         raise InputError(f"The output is inside {folder}, so it would become an input. Put it elsewhere.")
     table.headings[FILE] = FILE
     left = dict.fromkeys(_files(Path(folder)))
     if not left:
         raise InputError(f"There is no file in {folder}.")
-    # One that has gone keeps its row too: its answer stays, or else the row fails.
-    placed = {number: row[FILE] for number, row in known if isinstance(row.get(FILE), str)}
+    placed: dict[int, str] = {}
+    for line in results:
+        if not isinstance(name := line["input"].get(FILE), str):
+            raise results.refusal("holds results for another input")
+        if name in left or is_begun(line):  # an answer outlasts its file
+            placed[line["row"]] = name
     for name in placed.values():
         left.pop(name, None)
     new, number = list(reversed(left)), 0
@@ -74,7 +79,7 @@ def folder_rows(folder: str, table: Table, known: Iterable[tuple[int, Row]], out
         if (number := number + 1) in placed:
             yield {FILE: placed.pop(number)}
         else:
-            yield {FILE: new.pop() if new else ""}
+            yield {FILE: new.pop()} if new else None
 
 
 def _files(folder: Path) -> Iterator[str]:
