@@ -88,6 +88,7 @@ from ._models.model import (
     intercept,
 )
 from ._models.registry import define_model, lookup_model, stop_using, use
+from ._models.turn import Served
 from ._tools.binding import as_tool
 from ._tools.computer import Computer, Screenshot, WebComputer
 from ._tools.errors import ApprovalRequired, ToolFailed
@@ -169,6 +170,7 @@ __all__ = [
     "Results",
     "Retry",
     "Screenshot",
+    "Served",
     "ServerTool",
     "ServerToolCall",
     "ServerToolResult",

@@ -10,8 +10,7 @@ from .._content.events import Event
 from .._models.model import Handler, Request
 from .attempt import call_model
 from .middleware import RateLimit, Retry, retried
-from .scope import Scope
-from .steps import Observer
+from .scope import Scope, is_middleware
 
 _DEFAULT_RETRY = Retry()
 
@@ -23,6 +22,18 @@ def stacked(outer: Sequence[Any], inner: Sequence[Any]) -> list[Any]:
     return [*kept, *inner]
 
 
+def _is_innermost(layer: Any) -> bool:
+    return getattr(layer, "innermost", False) is True
+
+
+def _moved_in(layers: list[Any]) -> list[Any]:
+    """Middleware marked `innermost`, such as a cache, goes inside all that may change a request."""
+    end = len(layers)
+    while end and (_is_innermost(layers[end - 1]) or isinstance(layers[end - 1], Retry | RateLimit)):
+        end -= 1
+    return sorted(layers[:end], key=_is_innermost) + layers[end:]
+
+
 def _default_retry(scope: Scope, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
     """It stands back for a `Retry` that the program has wrapped in middleware of its own."""
     return call_next(request) if scope.retrying else retried(_DEFAULT_RETRY, request, call_next)
@@ -32,10 +43,12 @@ class Chain:
     """The registry's middleware, then the call's own, then the default `Retry` unless they have one."""
 
     def __init__(self, scope: Scope) -> None:
-        layers = stacked([each for each in scope.shared if not isinstance(each, Observer)], scope.middleware)
+        layers = stacked(list(filter(is_middleware, scope.shared)), scope.middleware)
         for layer in layers:
             if not callable(layer) or isinstance(layer, type):
                 raise ConfigError(f"Middleware is a function, or an instance such as Retry(), not {layer!r}.")
+        if any(map(_is_innermost, layers)):
+            layers = _moved_in(layers)
         if not any(isinstance(layer, Retry) for layer in layers):
             limits = [layer for layer in layers if isinstance(layer, RateLimit)]
             others = [layer for layer in layers if not isinstance(layer, RateLimit)]

@@ -64,7 +64,7 @@ class Scope:
             self._nest(outer, step)
         own = as_list("middleware", middleware)
         own = [registry.lookup_middleware(each) if isinstance(each, str) else each for each in own]
-        self.middleware = [each for each in own if not isinstance(each, Observer)]
+        self.middleware = list(filter(is_middleware, own))
         self.observers: list[Observer] = _once(
             [tracing.OBSERVER] if tracing.is_on() else [],
             self.outer[0].observers if self.outer else [],
@@ -162,6 +162,11 @@ class Observed(Generic[S]):
         finally:
             if self._token is not None and _current.get() == (self._scope, step):
                 _current.reset(self._token)
+
+
+def is_middleware(given: object) -> bool:
+    """An observer that can be called is middleware too."""
+    return callable(given) or not isinstance(given, Observer)
 
 
 def current_scope() -> Scope | None:

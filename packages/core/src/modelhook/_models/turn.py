@@ -1,8 +1,7 @@
 """Assembles a model's events into one message."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from typing import Literal  # noqa: F401  (get_type_hints reads the fields that Served inherits here)
 
 from .._content.events import Adjustment, Event, Finish, Usage
 from .._content.messages import Message
