@@ -5,33 +5,38 @@ import subprocess
 import sys
 
 import compare
+import report
 import rig
 import wide
 
-if sys.argv[1:2] in (["live"], ["local"], ["anthropic"], ["openai"]):
-    sys.exit(subprocess.call([sys.executable, rig.HERE.parent / f"bench_{sys.argv[1]}.py", *sys.argv[2:]]))
+# Each is a program of its own in this folder.
+PROGRAMS = {"live": "live audio", "local": "file and tool search", "command": "the command, beside llm"}
+if sys.argv[1:] and sys.argv[1] in PROGRAMS:
+    sys.exit(subprocess.call([sys.executable, rig.HERE / f"{sys.argv[1]}.py", *sys.argv[2:]]))
 
 parser = argparse.ArgumentParser("tools/dev bench", description=__doc__)
 suites = parser.add_subparsers(dest="suite")
 wide_parser = suites.add_parser("wide", help="modelhook alone, at the usual size and at ten times it")
-suites.add_parser("live", help="live audio")
-suites.add_parser("local", help="file search")
-suites.add_parser("anthropic", help="the Messages API, beside its SDK")
-suites.add_parser("openai", help="Responses and chat completions, beside OpenAI's SDK")
+suites.add_parser("report", help="prints the latest comparison again, and draws docs/performance.svg")
+for name, subject in PROGRAMS.items():
+    suites.add_parser(name, help=subject)
 
 
-def add_options(parser, repeats, **lists):
-    for name, choices in {**lists, "providers": ["gemini", "ollama"]}.items():
+def add_options(parser, **lists):
+    for name, choices in lists.items():
         parser.add_argument(f"--{name}", nargs="+", choices=list(choices), default=list(choices))
-    parser.add_argument("--repeats", type=int, default=repeats, help=f"default: {repeats}")
+    parser.add_argument("--repeats", type=int, default=3, help="default: 3")
 
 
-add_options(parser, 5, contenders=compare.CONTENDERS, jobs=[*compare.JOBS, "footprint"])
-add_options(wide_parser, 3, styles=wide.STYLES, jobs=wide.JOBS)
+add_options(parser, contenders=compare.CONTENDERS, jobs=compare.JOBS, protocols=compare.PROTOCOLS)
+add_options(wide_parser, styles=wide.STYLES, jobs=wide.JOBS)
+wide_parser.add_argument("--protocol", choices=["ollama", "gemini"], default="ollama")
 given = parser.parse_args()
 if given.repeats < 1:
     parser.error("--repeats must be at least 1")
 if given.suite == "wide":
-    wide.main(given.styles, given.jobs, given.providers, given.repeats)
+    wide.main(given.styles, given.jobs, given.protocol, given.repeats)
+elif given.suite == "report":
+    report.publish(compare.latest())
 else:
-    compare.main(given.contenders, given.jobs, given.providers, given.repeats)
+    report.print_results(compare.measure(given.contenders, given.jobs, given.protocols, given.repeats))

@@ -3,17 +3,32 @@
 import os
 from collections import namedtuple
 
-GEMINI, OLLAMA = "gemini-3.8-flash", "qwen3"
-ON_GEMINI = "GEMINI_API_KEY" in os.environ
-PROVIDER = "gemini" if ON_GEMINI else "ollama"
-MODELS = {"gemini": f"gemini/{GEMINI}", "ollama": f"ollama/{OLLAMA}"}
+GEMINI, OLLAMA, GPT, CLAUDE = "gemini-3.8-flash", "qwen3", "gpt-5.5", "claude-sonnet-4-6"
+MODELS = {
+    "gemini": f"gemini/{GEMINI}",
+    "ollama": f"ollama/{OLLAMA}",
+    "chat": f"openai/{GPT}",
+    "responses": f"openai/{GPT}",
+    "anthropic": f"anthropic/{CLAUDE}",
+}
 EMBEDDERS = {"gemini": "gemini/gemini-embedding-001", "ollama": "ollama/all-minilm"}
-URL = os.environ.get("GOOGLE_GEMINI_BASE_URL" if ON_GEMINI else "OLLAMA_HOST")
+PROTOCOL, URL = os.environ.get("BENCH_PROTOCOL", "ollama"), os.environ.get("BENCH_URL")
+ON_GEMINI = PROTOCOL == "gemini"
+KEY = "not-a-real-key"
 STYLE = os.environ.get("BENCH_STYLE", "async")
 BLOCKING = STYLE in ("sync", "stream")
 VECTOR = [round(1 / (n + 3), 8) for n in range(384)]
 
 Shape = namedtuple("Shape", "messages tools rounds schema media_bytes", defaults=[0] * 5)
+
+
+def awaitable(function):
+    """Lets a sync API stand in an `await`, so that each client is written once for both styles."""
+
+    async def call(*arguments, **options):
+        return function(*arguments, **options)
+
+    return call if BLOCKING else function
 
 
 def shape(job, size):
@@ -39,7 +54,7 @@ def pieces(job, size):
         text = f'{{"customer":"Customer 7","items":[{items}]}}'
         step = 8 if job == "partial" else len(text)
         return [text[start : start + step] for start in range(0, len(text), step)]
-    return [f" word{n}" for n in range(size)] if job == "stream" else ["The job is done."]
+    return [f" word{n}" for n in range(size)] if job in ("stream", "paced") else ["The job is done."]
 
 
 def answer(job, size):

@@ -13,17 +13,21 @@ from platformdirs import user_cache_path
 
 HERE = Path(__file__).resolve().parent
 HOME = user_cache_path("modelhook") / "bench"
-CORE, GEMINI, OLLAMA = (HERE.parent.parent / "packages" / name for name in ("core", "gemini", "ollama"))
 SECONDS = 0.3  # of CPU for a job in each repeat: enough to average in a full garbage collection
-PACKAGES = {
-    "modelhook": [CORE, GEMINI, OLLAMA],
-    "modelhook-ollama": [CORE, OLLAMA],
+OURS = {
+    "modelhook": ["core", "cli", "gemini", "ollama", "openai", "anthropic"],
+    "smallest": ["core", "ollama"],
+}
+PEERS = {
     "genkit": ["genkit", "genkit-google-genai", "genkit-ollama"],
-    "pydantic_ai": ["pydantic-ai-slim[google,openai]"],
+    "pydantic_ai": ["pydantic-ai-slim[google,openai,anthropic]"],
     "langchain": ["langchain-core", "langchain-google-genai", "langchain-ollama"],
     "litellm": ["litellm"],
-    "sdk": ["google-genai", "ollama"],
+    "sdk": ["google-genai", "ollama", "openai", "anthropic"],
+    "sdk_aiohttp": ["google-genai[aiohttp]", "openai[aiohttp]", "anthropic[aiohttp]"],
     "httpx": ["httpx", "pydantic"],
+    "liter_llm": ["liter-llm", "pydantic"],
+    "aimux": ["arcships-aimux", "pydantic"],
 }
 # A measured process gets these and the server's variables alone: no real key, proxy or tracer reaches it.
 VARIABLES = {
@@ -42,8 +46,12 @@ def install(name):
     """Ours is built afresh from this checkout. A peer keeps its versions until its folder is deleted."""
     if not (HOME / name).exists():
         uv("venv", "--python", sys.executable, HOME / name)
-    ours = [f"--reinstall-package=modelhook{suffix}" for suffix in ("", "-gemini", "-ollama")]
-    uv("pip", "install", "--python", HOME / name, "--exact", "--compile-bytecode", *ours, *PACKAGES[name])
+    wanted = PEERS.get(name) or [HERE.parent.parent / "packages" / each for each in OURS[name]]
+    again = [f"--reinstall-package=modelhook-{each}".removesuffix("-core") for each in OURS.get(name, ())]
+    record = HOME / name / "wanted.txt"
+    if again or not record.exists() or record.read_text() != str(wanted):
+        uv("pip", "install", "--python", HOME / name, "--exact", "--compile-bytecode", *again, *wanted)
+        record.write_text(str(wanted))
 
 
 def program(environment, name="python"):
@@ -54,22 +62,26 @@ def libraries(environment):
     return next((HOME / environment).glob("lib/python*/site-packages"))
 
 
-def megabytes(environment, bytecode):
+def megabytes(environment):
     files = [each for each in libraries(environment).rglob("*") if each.is_file()]
-    return sum(each.stat().st_size for each in files if bytecode or each.suffix != ".pyc") / 10**6
+    return sum(each.stat().st_size for each in files if each.suffix != ".pyc") / 10**6
 
 
 @contextmanager
 def server():
-    """Gives each provider's environment variables."""
+    """Gives each protocol's environment variables."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))  # for 500 streams at once
     with tempfile.TemporaryDirectory() as folder, _piped(sys.executable, HERE / "server.py", folder) as child:
-        yield {name: VARIABLES | each for name, each in json.loads(child.stdout.readline()).items()}
+        found = json.loads(child.stdout.readline())
+        yield {name: VARIABLES | each | {"BENCH_PROTOCOL": name} for name, each in found.items()}
 
 
 @contextmanager
-def worker(contender, provider, variables, style="async"):
+def worker(contender, variables, style="async"):
     """Gives a function from a job and its size to CPU milliseconds and peak megabytes."""
-    own_file = f"{contender}_{provider}"
+    protocol = variables["BENCH_PROTOCOL"]
+    own_file = f"{contender.removesuffix('_aiohttp')}_{protocol}"
     client = own_file if (HERE / "clients" / f"{own_file}.py").exists() else contender
     variables = variables | {"BENCH_STYLE": style}
     with _piped(program(contender), HERE / "worker.py", client, env=variables) as child:
@@ -78,7 +90,7 @@ def worker(contender, provider, variables, style="async"):
             print(job, size, seconds, file=child.stdin, flush=True)
             line = child.stdout.readline()
             if not line.startswith("result "):
-                sys.exit(f"{contender} ({style}) failed the job {job} on {provider}. {line}")
+                sys.exit(f"{contender} ({style}) failed the job {job} on {protocol}. {line}")
             return tuple(map(float, line.split()[1:]))
 
         yield run

@@ -1,4 +1,4 @@
-"""A loopback server with ready-made replies, in Gemini's, Ollama's and OpenAI's formats.
+"""A loopback server with ready-made replies, in five protocols.
 
 Each prompt names its job and size, so the server can check that the request holds what the job must send.
 It prints its addresses as one line of JSON, and runs until its input closes.
@@ -14,8 +14,16 @@ from pathlib import Path
 
 import certifi
 import jobs
+import protocols
 import trustme
 
+PACE_SECONDS = 0.05
+PATHS = {
+    "/api/chat": protocols.ollama,
+    "/v1/chat/completions": protocols.chat,
+    "/v1/responses": protocols.responses,
+    "/v1/messages": protocols.anthropic,
+}
 SHOW = {
     "capabilities": ["completion", "tools", "vision", "embedding"],
     "template": "{{ .System }}{{ .Tools }}{{ .Prompt }}",
@@ -32,65 +40,25 @@ LOOK_UPS = {
 }
 
 
-def gemini(text, call, last, streamed):
-    part = {"text": text}
-    if call:
-        part = {"functionCall": {"name": call[0], "args": call[1]}, "thoughtSignature": "c2lnbmVk" * 8}
-    candidate = {"content": {"role": "model", "parts": [part]}, "index": 0}
-    return {
-        "candidates": [candidate | {"finishReason": "STOP"} if last else candidate],
-        "usageMetadata": {"promptTokenCount": 9, "candidatesTokenCount": 5, "totalTokenCount": 14},
-        "modelVersion": jobs.GEMINI,
-        "responseId": "bench",
-    }
-
-
-def ollama(text, call, last, streamed):
-    message = {"role": "assistant", "content": text}
-    if call:
-        message["tool_calls"] = [{"id": call[2], "function": {"name": call[0], "arguments": call[1]}}]
-    reply = {"model": jobs.OLLAMA, "created_at": "2027-01-01T00:00:00Z", "message": message, "done": last}
-    return reply | {"done_reason": "stop", "prompt_eval_count": 9, "eval_count": 5} if last else reply
-
-
-def openai(text, call, last, streamed):
-    message = {"role": "assistant", "content": text}
-    if call:
-        function = {"name": call[0], "arguments": json.dumps(call[1])}
-        message["tool_calls"] = [{"index": 0, "id": call[2], "type": "function", "function": function}]
-    ending = ("tool_calls" if call else "stop") if last else None
-    reply = {
-        "id": "bench",
-        "object": "chat.completion.chunk" if streamed else "chat.completion",
-        "created": 1798761600,
-        "model": jobs.OLLAMA,
-        "choices": [{"index": 0, "delta" if streamed else "message": message, "finish_reason": ending}],
-    }
-    usage = {"prompt_tokens": 9, "completion_tokens": 5, "total_tokens": 14}
-    return reply | {"usage": usage} if last else reply
-
-
 def whole(value, status="200 OK"):
     body = json.dumps(value).encode()
     head = f"HTTP/1.1 {status}\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
-    return head.encode() + body
+    return [head.encode() + body]
 
 
 @cache
-def reply(dialect, streamed, job, size, rounds_done):
+def reply(protocol, streamed, job, size, rounds_done):
     pieces, call = jobs.pieces(job, size), None
     if rounds_done < jobs.shape(job, size).rounds:
         arguments = {"city": "Oslo", "days": rounds_done}
         pieces, call = [""], (f"tool_{rounds_done % 20}", arguments, f"call_{rounds_done}")
     if not streamed:
-        return whole(dialect("".join(pieces), call, True, False))
-    kind, frame = "text/event-stream", "data: {}\r\n\r\n"
-    if dialect is ollama:
-        kind, frame = "application/x-ndjson", "{}\n"
-    texts = [json.dumps(dialect(each, call, n == len(pieces), True)) for n, each in enumerate(pieces, 1)]
-    frames = [*map(frame.format, texts + ["[DONE]"] * (dialect is openai)), ""]
+        return whole(protocol("".join(pieces), call, True))
+    kind, frames = protocols.frames(protocol, pieces, call)
     head = f"HTTP/1.1 200 OK\r\nContent-Type: {kind}\r\nTransfer-Encoding: chunked\r\n\r\n"
-    return (head + "".join(f"{len(each):x}\r\n{each}\r\n" for each in frames)).encode()
+    packets = [head, *(f"{len(each):x}\r\n{each}\r\n" for each in frames)]
+    packets[-1] += "0\r\n\r\n"
+    return [each.encode() for each in packets] if job == "paced" else ["".join(packets).encode()]
 
 
 @cache
@@ -116,6 +84,7 @@ def missing(body, shape):
 
 
 def answer(path, body):
+    """The packets to send."""
     if path in LOOK_UPS:
         return whole(LOOK_UPS[path])
     if "embed" in path.lower():
@@ -127,13 +96,9 @@ def answer(path, body):
     if lack := missing(body, jobs.shape(job, size)):
         return whole({"error": {"message": f"The request lacks {lack}."}}, "400 Bad Request")
     flag = re.search(rb'"stream": ?(true|false)', body)
-    if path == "/api/chat":
-        dialect, streamed = ollama, not flag or flag[1] == b"true"
-    elif path == "/v1/chat/completions":
-        dialect, streamed = openai, bool(flag) and flag[1] == b"true"
-    else:
-        dialect, streamed = gemini, path.endswith(":streamGenerateContent")
-    return reply(dialect, streamed, job, size, len(set(re.findall(rb"Rain on day \d+", body))))
+    protocol = PATHS.get(path, protocols.gemini)
+    streamed = flag[1] == b"true" if flag else path == "/api/chat" or path.endswith(":streamGenerateContent")
+    return reply(protocol, streamed, job, size, len(set(re.findall(rb"Rain on day \d+", body))))
 
 
 async def serve(reader, writer):
@@ -142,7 +107,11 @@ async def serve(reader, writer):
             head = await reader.readuntil(b"\r\n\r\n")
             length = re.search(rb"content-length: *(\d+)", head, re.IGNORECASE)
             body = await reader.readexactly(int(length[1]) if length else 0)
-            writer.write(answer(head.split()[1].decode().partition("?")[0], body))
+            first, *later = answer(head.split()[1].decode().partition("?")[0], body)
+            writer.write(first)
+            for packet in later:
+                await asyncio.sleep(PACE_SECONDS)
+                writer.write(packet)
     except (asyncio.IncompleteReadError, asyncio.CancelledError, OSError):
         writer.close()
 
@@ -152,16 +121,24 @@ async def main(folder):
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     bundle = folder / "authorities.pem"  # as long as a real one, since reading it is part of start-up
     bundle.write_bytes(Path(certifi.where()).read_bytes() + authority.cert_pem.bytes())
-    secure = await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls, backlog=512)
-    plain = await asyncio.start_server(serve, "127.0.0.1", 0, backlog=512)
-    host = f"http://127.0.0.1:{plain.sockets[0].getsockname()[1]}"
+    secure = await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls, backlog=1024)
+    plain = await asyncio.start_server(serve, "127.0.0.1", 0, backlog=1024)
+    http = f"http://127.0.0.1:{plain.sockets[0].getsockname()[1]}"
+    https = f"https://127.0.0.1:{secure.sockets[0].getsockname()[1]}"
+
+    def at(url, name, **others):
+        trusted = {"SSL_CERT_FILE": str(bundle)} if url.startswith("https") else {}
+        return {"BENCH_URL": url, name: url, **trusted, **others}
+
+    def openai(url, api):
+        return at(f"{url}/v1", "OPENAI_BASE_URL", OPENAI_API_KEY=jobs.KEY, MODELHOOK_OPENAI_API=api)
+
     variables = {
-        "gemini": {
-            "GOOGLE_GEMINI_BASE_URL": f"https://127.0.0.1:{secure.sockets[0].getsockname()[1]}",
-            "GEMINI_API_KEY": "not-a-real-key",
-            "SSL_CERT_FILE": str(bundle),
-        },
-        "ollama": {"OLLAMA_HOST": host, "OLLAMA_API_BASE": host},
+        "gemini": at(https, "GOOGLE_GEMINI_BASE_URL", GEMINI_API_KEY=jobs.KEY),
+        "ollama": at(http, "OLLAMA_HOST", OLLAMA_API_BASE=http),
+        "chat": openai(http, "chat"),
+        "responses": openai(https, "responses"),
+        "anthropic": at(https, "ANTHROPIC_BASE_URL", ANTHROPIC_API_KEY=jobs.KEY),
     }
     print(json.dumps(variables), flush=True)
     await asyncio.to_thread(sys.stdin.read)

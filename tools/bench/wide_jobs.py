@@ -31,7 +31,7 @@ def media(prompt, size, answer):
 
 
 def embed(prompt, size, answer):
-    model, texts = jobs.EMBEDDERS[jobs.PROVIDER], jobs.texts(size)
+    model, texts = jobs.EMBEDDERS[jobs.PROTOCOL], jobs.texts(size)
 
     async def run():
         if jobs.BLOCKING:
@@ -41,12 +41,3 @@ def embed(prompt, size, answer):
         return len(vectors), vectors[-1]
 
     return run, (size, jobs.VECTOR)
-
-
-def save(prompt, size, answer):
-    messages = jobs.conversation(client, size)
-
-    async def run():
-        return modelhook.load_messages(modelhook.dump_messages(messages))
-
-    return run, messages

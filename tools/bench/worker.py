@@ -1,20 +1,21 @@
 """Runs in a contender's environment. For each line "JOB SIZE SECONDS" it prints CPU time and peak memory.
 
 A job is set up once, and returns a coroutine function to time and the result that it must give.
+asyncio is imported on first use, so that a contender whose sync API needs none does not pay for it.
 """
 
-import asyncio
-import concurrent.futures
 import resource
 import socket
 import sys
 import time
+from contextlib import nullcontext
 from functools import cache
 from importlib import import_module
 
 import jobs
 
 AT_A_TIME = 100
+PACED_STREAMS = 500
 
 
 def loopback_only(host, *args, resolve=socket.getaddrinfo, **options):
@@ -57,42 +58,41 @@ def stream(prompt, shape, answer):
 
 
 @cache
-def threads():
-    return concurrent.futures.ThreadPoolExecutor(AT_A_TIME)
+def threads(count):
+    return import_module("concurrent.futures").ThreadPoolExecutor(count)
 
 
-def many(prompt, count, answer):
-    async def in_tasks():
-        places = asyncio.Semaphore(AT_A_TIME)
+async def together(run, count, at_a_time):
+    """In tasks, or on threads for a sync API."""
+    if jobs.BLOCKING:
+        return list(threads(at_a_time).map(lambda _: without_loop(run()), range(count)))
+    import asyncio
 
-        async def one():
-            async with places:
-                return await client.ask(prompt, [])
+    places = asyncio.Semaphore(at_a_time)
 
-        return await asyncio.gather(*(one() for _ in range(count)))
+    async def one():
+        async with places:
+            return await run()
 
-    async def in_a_batch():
-        return client.batch([prompt] * count, AT_A_TIME)
-
-    return in_a_batch if jobs.BLOCKING else in_tasks, [answer] * count
-
-
-def in_threads(prompt, count, answer):
-    async def ask_all():
-        return list(threads().map(lambda _: without_loop(client.ask(prompt, [])), range(count)))
-
-    return ask_all, [answer] * count
+    return await asyncio.gather(*(one() for _ in range(count)))
 
 
 @cache
 def set_up(job, size):
     prompt, shape, answer = jobs.prompt(job, size), jobs.shape(job, size), jobs.answer(job, size)
-    if prepare := {"many": many, "threads": in_threads}.get(job):
-        return prepare(prompt, size, answer)
+    if job == "many" and jobs.BLOCKING and hasattr(client, "batch"):
+        return lambda: client.batch([prompt] * size, AT_A_TIME), [answer] * size
+    if job in ("many", "threads"):
+        return lambda: together(lambda: client.ask(prompt, []), size, AT_A_TIME), [answer] * size
+    if job == "paced":
+        read, expected = stream(prompt, shape, answer)
+        return lambda: together(read, PACED_STREAMS, PACED_STREAMS), [expected] * PACED_STREAMS
     common = {"start": short, "short": short, "history": short, "typed": typed, "stream": stream}
     if prepare := (common | dict.fromkeys(("tools", "start_tools", "loop"), tools)).get(job):
         return prepare(prompt, shape, answer)
-    return getattr(import_module("wide_jobs"), job)(prompt, size, answer)
+    if prepare := getattr(import_module("wide_jobs"), job, None):
+        return prepare(prompt, size, answer)
+    return getattr(import_module("core_jobs"), job)(size)
 
 
 async def repeat(job, size, seconds):
@@ -107,18 +107,18 @@ async def repeat(job, size, seconds):
 
 async def measure(job, size, seconds):
     # An untimed run pays for imports, schemas and connections. One wave of tasks opens all of theirs.
-    await repeat(job, AT_A_TIME if job == "many" else size, 0)
+    await repeat(*{"many": ("many", AT_A_TIME), "paced": ("stream", size)}.get(job, (job, size)), 0)
     return time.process_time() if job.startswith("start") else await repeat(job, size, seconds)
 
 
 if __name__ == "__main__":
     socket.getaddrinfo = loopback_only
     client = import_module(f"clients.{sys.argv[1]}")
-    with asyncio.Runner() as runner:
+    with nullcontext() if jobs.BLOCKING else import_module("asyncio").Runner() as runner:
         for line in sys.stdin:
             job, size, least = line.split()
-            seconds = (without_loop if jobs.BLOCKING else runner.run)(measure(job, int(size), float(least)))
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-                1 if sys.platform == "darwin" else 1024
+            seconds = (runner.run if runner else without_loop)(measure(job, int(size), float(least)))
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            print(
+                "result", seconds * 1000, peak * (1 if sys.platform == "darwin" else 1024) / 10**6, flush=True
             )
-            print("result", seconds * 1000, peak / 10**6, flush=True)

@@ -1,9 +1,10 @@
 import json
 
 import httpx
-from jobs import GEMINI, URL, declaration
+from jobs import BLOCKING, GEMINI, URL, awaitable, declaration
 
-client = httpx.AsyncClient(base_url=f"{URL}/v1beta", timeout=60)
+client = (httpx.Client if BLOCKING else httpx.AsyncClient)(base_url=f"{URL}/v1beta", timeout=60)
+send = awaitable(client.post)
 
 
 def message(from_user, text):
@@ -11,7 +12,7 @@ def message(from_user, text):
 
 
 async def post(contents, **fields):
-    reply = await client.post(f"/models/{GEMINI}:generateContent", json={"contents": contents, **fields})
+    reply = await send(f"/models/{GEMINI}:generateContent", json={"contents": contents, **fields})
     return reply.raise_for_status().json()["candidates"][0]["content"]
 
 
@@ -20,7 +21,7 @@ async def ask(prompt, earlier, **fields):
 
 
 def with_tools(functions):
-    by_name = {function.__name__: function for function in functions}
+    by_name = {function.__name__: awaitable(function) for function in functions}
     tools = [{"functionDeclarations": [declaration(function) for function in functions]}]
 
     async def ask(prompt):

@@ -1,9 +1,10 @@
 import json
 
 import httpx
-from jobs import OLLAMA, URL, declaration
+from jobs import BLOCKING, OLLAMA, URL, awaitable, declaration
 
-client = httpx.AsyncClient(base_url=URL, timeout=60)
+client = (httpx.Client if BLOCKING else httpx.AsyncClient)(base_url=URL, timeout=60)
+send = awaitable(client.post)
 
 
 def message(from_user, text):
@@ -12,7 +13,7 @@ def message(from_user, text):
 
 async def post(messages, **fields):
     body = {"model": OLLAMA, "messages": messages, "stream": False, **fields}
-    return (await client.post("/api/chat", json=body)).raise_for_status().json()["message"]
+    return (await send("/api/chat", json=body)).raise_for_status().json()["message"]
 
 
 async def ask(prompt, earlier, **fields):
@@ -20,7 +21,7 @@ async def ask(prompt, earlier, **fields):
 
 
 def with_tools(functions):
-    by_name = {function.__name__: function for function in functions}
+    by_name = {function.__name__: awaitable(function) for function in functions}
     tools = [{"type": "function", "function": declaration(function)} for function in functions]
 
     async def ask(prompt):

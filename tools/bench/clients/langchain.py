@@ -1,6 +1,6 @@
 """Chat models and a loop over `bind_tools`, which costs less than `create_agent`."""
 
-from jobs import GEMINI, OLLAMA, ON_GEMINI, URL
+from jobs import BLOCKING, GEMINI, OLLAMA, ON_GEMINI, URL, awaitable
 from langchain_core.messages import AIMessage, HumanMessage
 
 if ON_GEMINI:
@@ -13,24 +13,31 @@ else:
     model = ChatOllama(model=OLLAMA, base_url=URL)
 
 
+def invoker(runnable):
+    return awaitable(runnable.invoke if BLOCKING else runnable.ainvoke)
+
+
+invoke = invoker(model)
+
+
 def message(from_user, text):
     return HumanMessage(text) if from_user else AIMessage(text)
 
 
 async def ask(prompt, earlier):
-    return (await model.ainvoke([*earlier, HumanMessage(prompt)])).text
+    return (await invoke([*earlier, HumanMessage(prompt)])).text
 
 
 def with_tools(functions):
     from langchain_core.tools import tool
 
     tools = {function.__name__: tool(function) for function in functions}
-    bound = model.bind_tools(list(tools.values()))
+    bound = invoker(model.bind_tools(list(tools.values())))
 
     async def ask(prompt):
         messages = [HumanMessage(prompt)]
-        while (reply := await bound.ainvoke(messages)).tool_calls:
-            messages += [reply, *[await tools[call["name"]].ainvoke(call) for call in reply.tool_calls]]
+        while (reply := await bound(messages)).tool_calls:
+            messages += [reply, *[await invoker(tools[call["name"]])(call) for call in reply.tool_calls]]
         return reply.text
 
     return ask

@@ -2,12 +2,13 @@ import json
 from functools import partial
 
 import litellm
-from jobs import GEMINI, OLLAMA, ON_GEMINI, URL, declaration
+from jobs import BLOCKING, GEMINI, OLLAMA, ON_GEMINI, URL, awaitable, declaration
 
+completion = awaitable(litellm.completion if BLOCKING else litellm.acompletion)
 if ON_GEMINI:
-    complete = partial(litellm.acompletion, model=f"gemini/{GEMINI}", api_base=f"{URL}/v1beta")
+    complete = partial(completion, model=f"gemini/{GEMINI}", api_base=f"{URL}/v1beta")
 else:
-    complete = partial(litellm.acompletion, model=f"ollama_chat/{OLLAMA}", api_base=URL)
+    complete = partial(completion, model=f"ollama_chat/{OLLAMA}", api_base=URL)
 
 
 def message(from_user, text):
@@ -20,7 +21,7 @@ async def ask(prompt, earlier, **options):
 
 
 def with_tools(functions):
-    by_name = {function.__name__: function for function in functions}
+    by_name = {function.__name__: awaitable(function) for function in functions}
     tools = [{"type": "function", "function": declaration(function)} for function in functions]
 
     async def ask(prompt):

@@ -1,24 +1,24 @@
-from jobs import BLOCKING, MODELS, PROVIDER, STYLE
+from jobs import BLOCKING, MODELS, PROTOCOL, STYLE
 
 import modelhook
 
-MODEL = MODELS[PROVIDER]
+MODEL = MODELS[PROTOCOL]
 
 
-async def read(prompt, **options):
+async def read(prompt, model=MODEL, **options):
     if BLOCKING:
-        with modelhook.stream(MODEL, prompt, **options) as chunks:
+        with modelhook.stream(model, prompt, **options) as chunks:
             return [chunk.text for chunk in chunks], chunks.response
-    async with modelhook.astream(MODEL, prompt, **options) as chunks:
+    async with modelhook.astream(model, prompt, **options) as chunks:
         return [chunk.text async for chunk in chunks], chunks.response
 
 
-async def generate(prompt, **options):
+async def generate(prompt, model=MODEL, **options):
     if STYLE == "async":
-        return await modelhook.agenerate(MODEL, prompt, **options)
+        return await modelhook.agenerate(model, prompt, **options)
     if STYLE == "sync":
-        return modelhook.generate(MODEL, prompt, **options)
-    return (await read(prompt, **options))[1]
+        return modelhook.generate(model, prompt, **options)
+    return (await read(prompt, model, **options))[1]
 
 
 def message(from_user, text):
@@ -29,7 +29,7 @@ async def ask(prompt, earlier):
     return (await generate(prompt, messages=earlier)).text
 
 
-def batch(prompts, concurrency):
+async def batch(prompts, concurrency):
     return [each.unwrap().text for each in modelhook.batch(MODEL, prompts, concurrency=concurrency)]
 
 

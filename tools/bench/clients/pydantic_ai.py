@@ -1,4 +1,6 @@
-from jobs import GEMINI, OLLAMA, ON_GEMINI, URL
+from functools import partial
+
+from jobs import BLOCKING, CLAUDE, GEMINI, GPT, OLLAMA, ON_GEMINI, PROTOCOL, URL
 from pydantic_ai import Agent, ModelRequest, ModelResponse, NativeOutput, TextPart, UserPromptPart
 
 if ON_GEMINI:
@@ -6,11 +8,17 @@ if ON_GEMINI:
     from pydantic_ai.providers.google import GoogleProvider
 
     model = GoogleModel(GEMINI, provider=GoogleProvider(base_url=URL))
-else:
+elif PROTOCOL == "ollama":
     from pydantic_ai.models.ollama import OllamaModel
     from pydantic_ai.providers.ollama import OllamaProvider
 
     model = OllamaModel(OLLAMA, provider=OllamaProvider(base_url=f"{URL}/v1"))
+elif PROTOCOL == "anthropic":
+    model = f"anthropic:{CLAUDE}"
+else:
+    model = f"openai-{PROTOCOL}:{GPT}"
+# Without a limit, it asks Anthropic for so many tokens that it must stream the reply.
+Agent = partial(Agent, model_settings={"max_tokens": 1024} if PROTOCOL == "anthropic" else None)
 agent = Agent(model)
 
 
@@ -19,6 +27,8 @@ def message(from_user, text):
 
 
 async def ask(prompt, earlier=None, agent=agent):
+    if BLOCKING:
+        return agent.run_sync(prompt, message_history=earlier).output
     return (await agent.run(prompt, message_history=earlier)).output
 
 

@@ -2,10 +2,11 @@
 
 from google import genai
 from google.genai import types
-from jobs import GEMINI, URL, declaration
+from jobs import BLOCKING, GEMINI, URL, awaitable, declaration
 
 client = genai.Client(http_options={"base_url": URL})
-models = client.aio.models
+models = client.models if BLOCKING else client.aio.models
+generate = awaitable(models.generate_content)
 
 
 def message(from_user, text):
@@ -13,11 +14,11 @@ def message(from_user, text):
 
 
 async def ask(prompt, earlier):
-    return (await models.generate_content(model=GEMINI, contents=[*earlier, message(True, prompt)])).text
+    return (await generate(model=GEMINI, contents=[*earlier, message(True, prompt)])).text
 
 
 def with_tools(functions):
-    by_name = {function.__name__: function for function in functions}
+    by_name = {function.__name__: awaitable(function) for function in functions}
     declared = [
         types.FunctionDeclaration(parameters_json_schema=each.pop("parameters"), **each)
         for each in map(declaration, functions)
@@ -27,7 +28,7 @@ def with_tools(functions):
     async def ask(prompt):
         contents = [message(True, prompt)]
         while True:
-            reply = await models.generate_content(model=GEMINI, contents=contents, config=config)
+            reply = await generate(model=GEMINI, contents=contents, config=config)
             if not reply.function_calls:
                 return reply.text
             contents.append(reply.candidates[0].content)
@@ -44,7 +45,7 @@ def with_output(cls):
     config = types.GenerateContentConfig(response_mime_type="application/json", response_json_schema=schema)
 
     async def ask(prompt):
-        reply = await models.generate_content(model=GEMINI, contents=prompt, config=config)
+        reply = await generate(model=GEMINI, contents=prompt, config=config)
         return cls.model_validate_json(reply.text)
 
     return ask

@@ -1,9 +1,9 @@
 """ollama, with ready-made declarations, which cost less than passing it functions."""
 
 import ollama
-from jobs import OLLAMA, URL, declaration
+from jobs import BLOCKING, OLLAMA, URL, awaitable, declaration
 
-client = ollama.AsyncClient(URL)
+chat = awaitable(ollama.chat if BLOCKING else ollama.AsyncClient(URL).chat)
 
 
 def message(from_user, text):
@@ -11,16 +11,16 @@ def message(from_user, text):
 
 
 async def ask(prompt, earlier, **options):
-    return (await client.chat(OLLAMA, [*earlier, message(True, prompt)], **options)).message.content
+    return (await chat(OLLAMA, [*earlier, message(True, prompt)], **options)).message.content
 
 
 def with_tools(functions):
-    by_name = {function.__name__: function for function in functions}
+    by_name = {function.__name__: awaitable(function) for function in functions}
     tools = [ollama.Tool(function=declaration(function)) for function in functions]
 
     async def ask(prompt):
         messages = [message(True, prompt)]
-        while (reply := (await client.chat(OLLAMA, messages, tools=tools)).message).tool_calls:
+        while (reply := (await chat(OLLAMA, messages, tools=tools)).message).tool_calls:
             messages.append(reply)
             for call in reply.tool_calls:
                 result = await by_name[call.function.name](**call.function.arguments)
@@ -40,5 +40,5 @@ def with_output(cls):
 
 
 async def stream(prompt):
-    chunks = await client.chat(OLLAMA, [message(True, prompt)], stream=True)
+    chunks = await chat(OLLAMA, [message(True, prompt)], stream=True)
     return [chunk.message.content async for chunk in chunks]

@@ -1,6 +1,6 @@
 """CPU and memory of a live session over an hour's worth of audio each way, beside google-genai's own session.
 
-    python tools/bench_live.py [--minutes 60]
+    tools/dev bench live [--minutes 60]
 
 The stand-in sends as fast as the client takes it. Each client is a process of its own. Linux only.
 """
@@ -77,7 +77,7 @@ CLIENTS = {
 
 
 def main(minutes):
-    sys.path.append(str(Path(__file__).parent.parent / "packages" / "gemini" / "tests"))
+    sys.path.append(str(Path(__file__).parents[2] / "packages" / "gemini" / "tests"))
     from live_standin import DONE, LiveStandIn, audio, said
 
     frame = json.dumps(audio(SPEECH)).encode()

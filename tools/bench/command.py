@@ -10,12 +10,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent / "bench"))
-
 import jobs
 import rig
 
-PACKAGES = Path(__file__).resolve().parent.parent / "packages"
+PACKAGES = rig.HERE.parent.parent / "packages"
 OURS = [path for name in ("core", "cli", "mock", "openai", "history") if (path := PACKAGES / name).exists()]
 MODEL, PROMPT, REPEATS = "gpt-4o-mini", jobs.prompt("short", 1), 7
 
@@ -64,9 +62,7 @@ def batches(ours, folder, variables):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name, rig.server() as providers:
         folder = Path(name)
-        variables = rig.VARIABLES | {
-            "OPENAI_BASE_URL": providers["ollama"]["OLLAMA_HOST"] + "/v1",
-            "OPENAI_API_KEY": "not-a-real-key",
+        variables = providers["chat"] | {
             "MODELHOOK_HOME": f"{name}/ours",
             "LLM_USER_PATH": f"{name}/theirs",
         }
