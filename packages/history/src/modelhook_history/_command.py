@@ -1,5 +1,6 @@
 """`modelhook history`."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -120,7 +121,7 @@ def list_calls(json: bool, **flags: Any) -> None:
 @click.argument("words", nargs=-1, required=True)
 @_options(_filters, _paging, _json)
 @click.pass_context
-def search(ctx: click.Context, words: Sequence[str], **flags: Any) -> None:
+def search(ctx: click.Context, /, words: Sequence[str], **flags: Any) -> None:
     """List the newest calls that hold all these words."""
     ctx.invoke(list_calls, text=" ".join(words), **flags)
 
@@ -184,7 +185,7 @@ def delete(ids: Sequence[str], json: bool, all: bool, later: bool | None, yes: b
     """Remove calls for good: by id, by filters, or --all."""
     filters = _chosen(**flags)
     if not (ids or yes) and (all or any(each is not None for each in filters.values())):
-        if not click.get_text_stream("stdin").isatty():
+        if not sys.stdin.isatty():
             raise InputError("Nothing was deleted. Pass --yes to delete calls without being asked.")
         click.confirm(f"Delete every call{'' if all else ' that matches'} for good?", abort=True, err=True)
     count = History().delete(*ids, all=all, later=later, **filters)

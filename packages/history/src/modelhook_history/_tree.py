@@ -37,7 +37,8 @@ class Tree:
     def around(self, step: Step) -> Iterator[Node]:
         """The open steps that this one is in, the nearest first."""
         while step.parent is not None:
-            if node := self.open.get(step := step.parent):
+            step = step.parent
+            if node := self.open.get(step):
                 yield node
 
     def _set_apart(self, node: Node) -> None:

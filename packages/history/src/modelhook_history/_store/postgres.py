@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import peewee
-from playhouse.pool import PooledPostgresqlDatabase
+from playhouse.pool import PooledPostgresqlDatabase  # type: ignore[import-untyped]
 
 from modelhook import ConfigError
 
@@ -33,12 +33,12 @@ _BEGIN = {
 # With these, the server frees the locks of a machine that has vanished within half a minute.
 _SETTINGS = f"""
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
-    SET tcp_user_timeout = 25000; SET lock_timeout = {WAIT_SECONDS * 1000}
+    SET tcp_user_timeout = 25000; SET jit = off; SET lock_timeout = {WAIT_SECONDS * 1000}
 """
 _PASSWORD = re.compile(r"(?<=://)[^:/]*:(.*)@|password=([^&]*)")
 
 
-class _Pool(PooledPostgresqlDatabase):
+class _Pool(PooledPostgresqlDatabase):  # type: ignore[misc]
     def _initialize_connection(self, conn: Any) -> None:
         if conn.prepare_threshold != 2:  # the pool calls this each time it lends one
             conn.execute(_SETTINGS)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from peewee import SQL
-from playhouse.pool import PooledSqliteDatabase
+from playhouse.pool import PooledSqliteDatabase  # type: ignore[import-untyped]
 
 from .._errors import HistoryError
 from .connections import WAIT_SECONDS, Database, Mode
