@@ -10,7 +10,12 @@ import rig
 import wide
 
 # Each is a program of its own in this folder.
-PROGRAMS = {"live": "live audio", "local": "file and tool search", "command": "the command, beside llm"}
+PROGRAMS = {
+    "live": "live audio",
+    "local": "file and tool search",
+    "command": "the command, beside llm",
+    "serve": "the server, beside LiteLLM's proxy",
+}
 if sys.argv[1:] and sys.argv[1] in PROGRAMS:
     sys.exit(subprocess.call([sys.executable, rig.HERE / f"{sys.argv[1]}.py", *sys.argv[2:]]))
 

@@ -346,13 +346,23 @@ def test_a_damaged_request_never_is_a_server_error():
     tool = {"type": "tool-locate", "toolCallId": "c", "state": "approval-responded", "approval": {"id": "x"}}
     good = {
         "/v1/chat/completions": {
-            "messages": [{"role": "user", "content": text}, asking, {"role": "tool", "tool_call_id": "c"}],
+            "messages": [
+                {"role": "user", "content": text},
+                asking,
+                {"role": "tool", "tool_call_id": "c"},
+                *HI,
+            ],
             "tools": [{"type": "function", "function": LOCATE}],
             "response_format": {"type": "text"},
             "metadata": {},
         },
         "/v1/responses": {
-            "input": [*HI, {"type": "function_call", "call_id": "c", **function}, {"id": "x"}][:1],
+            "input": [
+                *HI,
+                {"type": "function_call", "call_id": "c", **function},
+                {"type": "function_call_output", "call_id": "c"},
+                *HI,
+            ],
             "text": {"format": {"type": "text"}},
             "reasoning": {"summary": "auto"},
             "tools": [{"type": "function", **LOCATE}],

@@ -50,8 +50,8 @@ def test_a_retry_on_another_worker_and_then_a_new_request(mailing, sent):
     models = mailing(ToolCall("send"), DOWN, DOWN, *[send_then_tell] * 3)
     with serving(models) as one, serving(models) as two:
         assert [one.chat(stream=True).status_code, two.chat(stream=True).status_code] == [503, 503]
-        assert "Sent 1." in one.chat(stream=True).text
-        assert "Sent 2." in two.chat(stream=True).text
+        assert (one.chat(stream=True).status_code, sent) == (200, [1])
+        assert (two.chat(stream=True).status_code, sent) == (200, [1, 1])
 
 
 def test_a_lost_reply_is_given_again(mailing, sent):

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Awaitable, Iterable
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from .records import Records
+from modelhook_history import History, Shared
+
+T = TypeVar("T")
 
 DAY = 24 * 3600
 
@@ -30,40 +33,47 @@ def new_token() -> str:
 class Store:
     """The records of one server, model or user. No key reaches those of another."""
 
-    records: Records
+    records: Shared
+    place: str
     prefix: str = "serve/"
 
     def within(self, *names: str) -> Store:
-        return Store(self.records, f"serve/{digest(self.prefix, *names)}/")
+        return replace(self, prefix=f"serve/{digest(self.prefix, *names)}/")
 
     async def put(self, key: str, value: str, seconds: float = DAY) -> None:
-        await self.records.put(self.prefix + key, value, seconds)
+        await uninterrupted(self.records.aput(self.prefix + key, value, seconds))
 
     async def add(self, key: str, value: str, seconds: float = DAY) -> bool:
         """Of all who add one key, in any process, one gets True."""
-        return await self.records.add(self.prefix + key, value, seconds)
+        return await uninterrupted(self.records.aadd(self.prefix + key, value, seconds))
 
     async def get(self, key: str) -> str | None:
         return (await self.get_many([key])).get(key)
 
     async def get_many(self, keys: Iterable[str]) -> dict[str, str]:
         wanted = [self.prefix + key for key in keys]
-        found = await self.records.get_many(wanted) if wanted else {}
+        found = await self.records.aget_many(wanted) if wanted else {}
         return {key.removeprefix(self.prefix): value for key, value in found.items()}
 
     async def find(self, prefix: str) -> dict[str, str]:
         """The records under a prefix, by the rest of their keys."""
-        found = await self.records.find(self.prefix + prefix)
+        found = await self.records.afind(self.prefix + prefix)
         return {key.removeprefix(self.prefix + prefix): value for key, value in found.items()}
 
     async def delete(self, key: str) -> None:
-        await self.records.delete(self.prefix + key)
+        await uninterrupted(self.records.adelete(self.prefix + key))
 
 
 def store_at(place: str | os.PathLike[str] | None) -> Store:
-    return Store(
-        _records(str(place or os.environ.get("MODELHOOK_SERVE_STORE") or os.environ.get("MODELHOOK_HOME")))
-    )
+    """By default the records lie in the history's database. That does not turn the history on."""
+    return Store(History(place).shared, str(place))
 
 
-_records = cache(Records)
+async def uninterrupted(work: Awaitable[T]) -> T:
+    """A cancellation waits for the work, so that no write lands after the clean-up that follows it."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.wait([task])
+        raise

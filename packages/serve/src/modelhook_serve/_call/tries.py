@@ -20,7 +20,7 @@ from typing import Any
 import modelhook
 from modelhook import Message
 
-from .store import DAY, Store, digest, new_token
+from .store import DAY, Store, digest, new_token, uninterrupted
 
 _RETRY_SECONDS = 15 * 60
 _BEAT_SECONDS = 0.25
@@ -48,13 +48,13 @@ class _Pulse:
             await asyncio.sleep(_BEAT_SECONDS)
 
 
-_pulses: dict[tuple[asyncio.AbstractEventLoop, int], _Pulse] = {}
+_pulses: dict[tuple[asyncio.AbstractEventLoop, str], _Pulse] = {}
 
 
 @asynccontextmanager
 async def _alive(store: Store) -> AsyncIterator[_Pulse]:
-    key = asyncio.get_running_loop(), id(store.records)
-    pulse = _pulses[key] = _pulses.get(key) or _Pulse(Store(store.records))
+    key = asyncio.get_running_loop(), store.place
+    pulse = _pulses[key] = _pulses.get(key) or _Pulse(Store(store.records, store.place))
     pulse.users += 1
     try:
         await pulse.begun.wait()
@@ -75,7 +75,7 @@ class Try:
         self._keyed = bool(key)
         self._says_retry = self._keyed or headers.get("x-stainless-retry-count", "0") != "0"
         self._seconds = DAY if key else _RETRY_SECONDS
-        self._name = ""
+        self._name, self._claimed = "", False
         self.steps: list[Message] = []
         """What this job has done so far."""
         self.ending: dict[str, Any] | None = None
@@ -93,31 +93,29 @@ class Try:
     async def running(self) -> AsyncIterator[None]:
         """Set `ending` inside the block."""
         async with _alive(self._store) as pulse:
-            while not await self._begin(pulse):
-                pass
-            if self.ending is not None:
-                yield
-                return
             try:
+                while not self._name:
+                    await uninterrupted(self._begin(await self._failed_try(pulse.store), pulse.name))
                 yield
-                await self._succeed()
+                if self._claimed:
+                    await self._succeed()
             except BaseException:
-                with suppress(Exception):  # then it counts as failed once its pulse has stopped
-                    await self._fail()
+                if self._claimed:
+                    with suppress(Exception):  # then it counts as failed once its pulse has stopped
+                        await self._fail()
                 raise
 
-    async def _begin(self, pulse: _Pulse) -> bool:
-        """False if another request took the name first."""
-        failed = await self._failed_try(pulse.store)
+    async def _begin(self, failed: str | None, worker: str) -> None:
+        """Takes a name, unless another request takes it first."""
         if not failed and self._says_retry and (done := await self._store.get(f"done/{self._request}")):
             self._name, self.ending = json.loads(done)
         else:
-            self._name = f"{failed}+" if failed else self._request if self._keyed else new_token()
-            if not await self._store.add(self._key(self._name), pulse.name):
-                return False
+            name = f"{failed}+" if failed else self._request if self._keyed else new_token()
+            if not await self._store.add(self._key(name), worker):
+                return
+            self._name, self._claimed = name, True
         if (failed or self._says_retry) and (saved := await self._store.get(f"steps/{self.job}")):
             self.steps = modelhook.load_messages(saved)
-        return True
 
     async def _failed_try(self, pulses: Store) -> str | None:
         """A request that says it is a retry waits for running tries to end.
@@ -147,7 +145,7 @@ class Try:
         await self._forget()
 
     async def _fail(self) -> None:
-        if not self.steps:
+        if not self.steps and self._name == self.job:
             return await self._forget()
         for name in self._names():  # the earlier ones stay as claims, and expire first
             await self._store.put(self._key(name), _FAILED, self._seconds)

@@ -51,7 +51,7 @@ async def embeddings(catalog: Catalog, request: Request, raw: bytes) -> Response
         config["dimensions"] = dimensions
     user = body.take("user", str)
     body.done()
-    options: dict[str, Any] = {"name": offer.name, "config": config, "middleware": served.middleware}
+    options: dict[str, Any] = {"name": offer.name, "config": config}
     options |= {
         name: served.options[name] for name in served.options.keys() & {"name", "timeout", "registry"}
     }
