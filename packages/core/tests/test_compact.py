@@ -1,10 +1,12 @@
 import random
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
 
 import modelhook
 from modelhook import Capabilities, Chat, Compact, Message, ToolCall, estimate_tokens
+from modelhook_mock import scripted
 
 
 class Server:
@@ -109,3 +111,39 @@ def test_what_cannot_fit_is_refused():
         modelhook.generate("mock/echo", "word " * 500, middleware=[Compact(100)])
     with pytest.raises(modelhook.ConfigError, match="max_tokens"):
         modelhook.generate(Server().model, "Hi", middleware=[Compact()])
+
+
+@pytest.mark.parametrize("limit", [None, 100_000])
+def test_a_fallback_with_less_room_answers_for_a_server_that_is_down(limit):
+    async def probe(*_):
+        raise modelhook.NetworkError("Down.")
+
+    small = Server(window=600)
+    down = replace(Server().model, probe=probe)
+    history = [Message.user("fact " * 50), Message.model("Noted.")] * 30
+    middleware = [Compact(limit), modelhook.Fallback(small.model), modelhook.Retry(attempts=1)]
+    reply = modelhook.generate(down, "Well?", messages=history, middleware=middleware)
+    assert (reply.text, {each.kind for each in reply.adjustments}) == ("Noted.", {"compacted", "fallback"})
+
+
+def test_a_text_attachment_is_counted_and_summarised_by_its_content():
+    server = Server()
+    order = modelhook.Media("application/json", b'{"order": "A-77", "log": "' + b"word " * 4000 + b'"}')
+    history = [Message.user("Look.", order), Message.model("Noted.")]
+    modelhook.generate(server.model, "Well?", messages=history, middleware=[Compact(2000)])
+    assert estimate_tokens(server.requests[-1]) <= 2000
+    assert "A-77" in server.summaries[0]
+
+
+def test_the_answer_that_is_to_be_given_as_json_is_not_summarised():
+    def turn(request):
+        if request.messages[-1].text.endswith("Write only the list."):
+            return "Notes."
+        return "7" if request.output_schema else answer
+
+    answer = "It is seven. " * 130
+    model = scripted(*[turn] * 10, capabilities=Capabilities(tools=True, output_schema=True, multiturn=True))
+    history = [Message.user("fact " * 100), Message.model("Noted.")] * 5
+    modelhook.generate(model, "Well?", messages=history, tools=[page], output=int, middleware=[Compact(1000)])
+    assert [each.role for each in model.requests[-1].messages] == ["user", "model", "user"]
+    assert model.requests[-1].messages[1].text == answer

@@ -19,7 +19,7 @@ def estimate_tokens(messages: Iterable[Message]) -> int:
 
 
 def text_tokens(value: Any) -> int:
-    data = str(value).encode(errors="replace")
+    data = value if isinstance(value, bytes) else str(value).encode(errors="replace")
     dense = len(data) - len(data.translate(None, _DENSE))
     return (len(data) + 2 * dense + 3) // 4
 
@@ -43,7 +43,5 @@ def _part_tokens(part: Part) -> int:
         case ServerToolResult():
             return text_tokens(part.content)
         case Media():
-            return (
-                len(part.data) // 4 if part.data and part.mime_type.startswith("text/") else _PER_ATTACHMENT
-            )
+            return text_tokens(part.data) if part.is_text else _PER_ATTACHMENT
     return 0

@@ -1,13 +1,14 @@
 """Middleware that keeps a long conversation inside a limit."""
 
 import hashlib
+import sys
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from itertools import pairwise
 
 from .._base.arguments import check_count
-from .._base.errors import ConfigError, ContextLengthError
+from .._base.errors import ConfigError, ContextLengthError, InputError, ModelhookError, ProviderError
 from .._content.events import Adjustment, Event, Usage
 from .._content.messages import Message
 from .._content.parts import Media, Opaque, ProviderData, Text, ToolCall, ToolResult
@@ -48,7 +49,7 @@ class Compact:
         messages, saved = _without_notes([each for each in request.messages if each.role != "system"])
         limit = self._max_tokens or await _window_for(request)
         room = limit - request_tokens(request.replace(messages=system))
-        refusal = ContextLengthError(
+        refusal: ModelhookError = ContextLengthError(
             f"The newest message does not fit in {limit} tokens beside the system message and the tools. "
             "Shorten it, or raise the limit of Compact."
         )
@@ -66,8 +67,11 @@ class Compact:
                 async for event in call_next(request.replace(messages=tuple(sent))):
                     delivering = delivering or not isinstance(event, Adjustment | Usage)
                     yield event
-            except ContextLengthError as error:  # the model counts more tokens than we guessed
-                if delivering:
+            except ModelhookError as error:
+                # The model counts more tokens than we guessed, or the fallback behind it has less room.
+                if delivering or not any(
+                    isinstance(each, ContextLengthError) for each in (error, error.__context__)
+                ):
                     raise
                 refusal, size = error, min(room, estimate_tokens(plan.apply("")))
                 while room >= max(size, 1):  # by fixed steps, so that the next turn finds the same plan
@@ -119,7 +123,10 @@ class Compact:
 
 async def _window_for(request: Request) -> int:
     """The model's window, less room for its reply."""
-    window = (await request.model.resolve_capabilities(request.registry)).context_window
+    try:
+        window = (await request.model.resolve_capabilities(request.registry)).context_window
+    except ProviderError:  # its server is down, which a retry or a fallback further in will find too
+        return sys.maxsize
     if window is None:
         raise ConfigError(f"The context window of {request.model.id} is not known. Give Compact max_tokens=.")
     return window - min(request.config.max_output_tokens or 16_384, window // 4)
@@ -145,6 +152,9 @@ def _transcript(messages: Sequence[Message]) -> Iterator[str]:
                     yield f"{'User' if message.role == 'user' else 'Assistant'}: {text}"
                 case Media():
                     yield f"Attachment: {part.name or part.mime_type}"
+                    if part.is_text:
+                        with suppress(InputError):
+                            yield part.read_text()
                 case ToolCall():
                     yield f"Assistant called {part.name} with {part.arguments}"
                 case ToolResult():

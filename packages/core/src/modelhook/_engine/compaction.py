@@ -33,6 +33,7 @@ class Plan:
         reserved = 0  # for the notes, and for a prompt that is kept from before the cut
         for index, message in enumerate(self.messages):
             size += sizes[index]
+            prompt = index if is_prompt(message) else prompt
             if message.role == "model" or size + reserved <= self.room:
                 continue
             for old in range(max(start, self.cleared), index):
@@ -43,14 +44,18 @@ class Plan:
             self.cleared = index
             if size + reserved <= self.room * 3 // 4:
                 continue
-            before, last = start, index - (message.role == "tool")
-            while start < last and (size > self.room // 3 or self.messages[start].role == "tool"):
+            before, last = start, index - (not is_prompt(message))
+            while start < last and (size > self.room // 3 or not self._can_start(start, prompt)):
                 size -= sizes[start]
                 start += 1
-                prompt = start if is_prompt(self.messages[start]) else prompt
             if start > before:
                 self.cuts.append(start)
                 reserved = self.notes_room + text_tokens(_HEADING) + (sizes[prompt] if prompt < start else 0)
+
+    def _can_start(self, index: int, newest_prompt: int) -> bool:
+        """Only the exchange under way is cut in the middle, and then before a model turn."""
+        message = self.messages[index]
+        return is_prompt(message) or (index > newest_prompt and message.role == "model")
 
     @property
     def notes_room(self) -> int:
