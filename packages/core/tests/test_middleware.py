@@ -79,9 +79,10 @@ def test_a_blocked_prompt_does_not_fall_back():
         modelhook.generate(scripted(modelhook.BlockedError("no")), "go", middleware=[Fallback("mock/echo")])
 
 
-def test_a_rate_limit_counts_retries(waits):
+@pytest.mark.parametrize("retry", [[], [Retry(attempts=2)]])
+def test_a_rate_limit_counts_retries(waits, retry):
     model = scripted(RateLimitError("slow", retry_after=0), "ok")
-    modelhook.generate(model, "go", middleware=[RateLimit(1, 1000)])
+    modelhook.generate(model, "go", middleware=[RateLimit(1, 1000), *retry])
     assert [round(each, -2) for each in waits] == [0, 0, 1000]
 
 

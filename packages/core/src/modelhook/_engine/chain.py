@@ -22,43 +22,40 @@ def stacked(outer: Sequence[Any], inner: Sequence[Any]) -> list[Any]:
     return [*kept, *inner]
 
 
-def _is_innermost(layer: Any) -> bool:
-    return getattr(layer, "innermost", False) is True
-
-
-def _moved_in(layers: list[Any]) -> list[Any]:
-    """Middleware marked `innermost`, such as a cache, goes inside all that may change a request."""
-    end = len(layers)
-    while end and (_is_innermost(layers[end - 1]) or isinstance(layers[end - 1], Retry | RateLimit)):
-        end -= 1
-    return sorted(layers[:end], key=_is_innermost) + layers[end:]
-
-
 def _default_retry(scope: Scope, request: Request, call_next: Handler) -> AsyncGenerator[Event, None]:
     """It stands back for a `Retry` that the program has wrapped in middleware of its own."""
     return call_next(request) if scope.retrying else retried(_DEFAULT_RETRY, request, call_next)
+
+
+def _ordered(layers: list[Any], scope: Scope) -> list[Any]:
+    """Some kinds of middleware go next to the model, wherever they were listed.
+
+    What is marked `innermost`, such as a cache, sees each request as it is sent. A `Retry` comes after that,
+    unless it was listed around other middleware. Rate limits come last, so that every attempt counts.
+    """
+    outer: list[Any] = []
+    inner: list[Any] = []
+    limits: list[RateLimit] = []
+    for layer in layers:
+        if not callable(layer) or isinstance(layer, type):
+            raise ConfigError(f"Middleware is a function, or an instance such as Retry(), not {layer!r}.")
+        if isinstance(layer, RateLimit):
+            limits.append(layer)
+        else:
+            (inner if getattr(layer, "innermost", False) is True else outer).append(layer)
+    if not any(isinstance(layer, Retry) for layer in outer):
+        inner.append(partial(_default_retry, scope))
+    elif isinstance(outer[-1], Retry):
+        inner.append(outer.pop())
+    return [*outer, *inner, *limits]
 
 
 class Chain:
     """The registry's middleware, then the call's own, then the default `Retry` unless they have one."""
 
     def __init__(self, scope: Scope) -> None:
-        layers = stacked(list(filter(is_middleware, scope.shared)), scope.middleware)
-        for layer in layers:
-            if not callable(layer) or isinstance(layer, type):
-                raise ConfigError(f"Middleware is a function, or an instance such as Retry(), not {layer!r}.")
-        if any(map(_is_innermost, layers)):
-            layers = _moved_in(layers)
-        if not any(isinstance(layer, Retry) for layer in layers):
-            limits = [layer for layer in layers if isinstance(layer, RateLimit)]
-            others = [layer for layer in layers if not isinstance(layer, RateLimit)]
-            layers = [
-                *others,
-                partial(_default_retry, scope),
-                *limits,
-            ]  # inside it, so that retries count against them
         self._scope = scope
-        self._layers = layers
+        self._layers = _ordered(stacked(list(filter(is_middleware, scope.shared)), scope.middleware), scope)
         self._opened: list[AsyncGenerator[Event, None]] = []
 
     def open(self, request: Request, depth: int = 0) -> AsyncGenerator[Event, None]:
