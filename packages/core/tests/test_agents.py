@@ -2,8 +2,9 @@
 
 import asyncio
 import pickle
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
@@ -230,3 +231,55 @@ async def test_cancelling_a_call_stops_the_calls_on_its_tools_thread():
 
     task = asyncio.create_task(modelhook.agenerate(scripted(ToolCall("consult")), "go", tools=[consult]))
     assert "was cancelled" in await asyncio.wait_for(outcomes.get(), 30)
+
+
+@pytest.mark.parametrize("whose", ["call", "tool"])
+async def test_a_thread_that_outlives_a_timeout_stays_under_the_budget(whose):
+    begun, late, outcome = threading.Event(), threading.Event(), Future()
+
+    @modelhook.tool(timeout=0.3 if whose == "tool" else None)
+    def research():
+        begun.set()
+        late.wait(10)
+        try:
+            outcome.set_result(modelhook.generate("mock/echo", "more"))
+        except modelhook.ModelhookError as error:
+            outcome.set_result(error)
+
+    model = scripted(ToolCall("research"), "ok")
+    calling = asyncio.create_task(
+        modelhook.agenerate(model, "go", tools=[research], budget=Budget(requests=2))
+    )
+    await asyncio.to_thread(begun.wait, 10)
+    if whose == "call":
+        calling.cancel()
+    await asyncio.wait([calling])
+    late.set()
+    stopped = await asyncio.wrap_future(outcome)
+    assert type(stopped) is (BudgetError if whose == "tool" else modelhook.DeadlineError)
+
+
+def test_a_stream_that_is_left_does_not_stop_all_who_share_a_budget_in_dollars():
+    async def generate(request):
+        for _ in range(1000):
+            yield "word "
+        yield Usage(10, 1000, cost=Decimal("0.01"))
+
+    model, budget = own_model(generate, reports_cost=True), Budget(dollars=1)
+    modelhook.generate(model, "go", budget=budget)
+    with modelhook.stream(model, "go", budget=budget) as stream:
+        next(iter(stream))
+    modelhook.generate(model, "go", budget=budget)
+    assert budget.spent_dollars == Decimal("0.02") + Decimal("0.01") * stream.usage.total_tokens / 1010
+
+
+def test_moving_on_from_a_paused_agent_tells_the_model_what_did_not_run():
+    inner = scripted(ToolCall("noop"))
+    helper = modelhook.agent(
+        inner, name="helper", description="Helps.", tools=[modelhook.tool(noop, confirm=True)]
+    )
+    chat = Chat(scripted(asks(helper), "Fine."), tools=[helper])
+    with pytest.raises(ApprovalRequired):
+        chat.send("go")
+    chat.send("Never mind.")
+    assert "awaited approval was not run" in chat.messages[2].tool_results[0].content

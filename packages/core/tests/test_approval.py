@@ -1,5 +1,7 @@
 import asyncio
 import threading
+import time
+from decimal import Decimal
 
 import pytest
 
@@ -234,3 +236,116 @@ def test_polling_is_not_being_stuck(repeatable, answers):
     tool = modelhook.Tool("poll", function=lambda: next(left), repeatable=repeatable)
     reply = modelhook.generate(scripted(*[ToolCall("poll")] * 5, "ok"), "go", tools=[tool])
     assert "".join(each.content for each in reply.parts if isinstance(each, modelhook.ToolResult)) == answers
+
+
+@pytest.mark.parametrize("wrong", ["lots", object()])
+def test_a_wrong_edit_is_refused_before_any_other_call_runs(refund, refunds, wrong):
+    calls = [ToolCall("refund", {"order": order}, f"c{order}") for order in "12"]
+    saved = [Message.user("go"), Message.model(calls)]
+    answers = {"c1": True, "c2": Approve({"order": "2", "amount": wrong})}
+    with pytest.raises(modelhook.InputError, match="still waits"):
+        modelhook.generate(scripted("ok"), messages=saved, tools=[refund], approve=answers)
+    assert refunds == []
+
+
+def test_an_edit_keeps_every_digit():
+    paid = []
+
+    @modelhook.tool(confirm=True)
+    def pay(amount: Decimal, fee: float):
+        paid.append((amount, fee))
+
+    asked = ToolCall("pay", modelhook.parse_json('{"amount": 1.234567890123456789, "fee": 1}'))
+    modelhook.generate(
+        scripted(asked, "ok"),
+        "go",
+        tools=[pay],
+        approve=lambda call: Approve(call.arguments | {"fee": Decimal("0.5")}),
+    )
+    assert paid == [(Decimal("1.234567890123456789"), 0.5)]
+
+
+def test_an_approval_is_not_lost_when_its_tool_was_left_out(refund, refunds):
+    chat = Chat(scripted(ToolCall("refund", {"order": "1"}, "c1"), "ok"), tools=[modelhook.Tool("other")])
+    with pytest.raises(modelhook.ApprovalRequired):
+        chat.send("go", tools=[refund])
+    with pytest.raises(modelhook.InputError, match="not in tools="):
+        chat.send(approve={"c1": True})
+    chat.send(approve={"c1": True}, tools=[refund])
+    assert refunds == [("1", 100)]
+
+
+def test_a_tool_does_not_time_out_while_a_plain_one_holds_up_a_sync_call():
+    @modelhook.tool(timeout=0.5)
+    async def quick():
+        for _ in range(20):
+            await asyncio.sleep(0)
+        return "done"
+
+    def slow(seconds: float):
+        time.sleep(seconds)
+
+    calls = [ToolCall("quick"), ToolCall("slow", {"seconds": 0}), ToolCall("slow", {"seconds": 0.6})]
+    reply = modelhook.generate(scripted(calls, "ok"), "go", tools=[quick, slow])
+    assert reply.messages[2].tool_results[0].content == "done"
+
+
+async def test_a_thread_that_gives_up_after_its_timeout_leaves_its_call_answered():
+    late, ended = threading.Event(), threading.Event()
+
+    @modelhook.tool(timeout=0.05)
+    def connect():
+        late.wait(5)
+        ended.set()
+        raise modelhook.NotStarted("No route.")
+
+    def after():
+        late.set()
+        ended.wait(1)
+        time.sleep(0.05)
+
+    model = scripted([ToolCall("connect"), ToolCall("after")], "ok")
+    await modelhook.agenerate(model, "go", tools=[connect, after])
+    assert [each.name for each in model.requests[1].messages[-1].tool_results] == ["connect", "after"]
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("streams", [False, True])
+async def test_a_chat_goes_on_after_a_break_out_of_a_bare_stream(streams, wrapped):
+    ran = []
+
+    def work():
+        ran.append(1)
+
+    async def relayed(chunks):
+        async for chunk in chunks:
+            yield chunk
+
+    chat = Chat(scripted(ToolCall("work"), "one two " * 500, "ok"), tools=[work])
+    async for chunk in relayed(chat.astream("go")) if wrapped else chat.astream("go"):
+        if chunk.text:
+            break
+    assert [each.role for each in chat.messages] == ["user", "model", "tool"]
+    if streams:
+        assert [chunk.text async for chunk in chat.astream("next")] == ["ok"]
+    else:
+        await chat.asend("next")
+    assert ([each.text for each in chat.messages], ran) == (["go", "", "", "next", "ok"], [1])
+
+
+async def test_a_chat_refuses_a_call_while_its_stream_is_being_read():
+    chat = Chat(scripted("one two " * 500, "never"))
+    async with chat.astream("go") as stream:
+        async for _ in stream:
+            with pytest.raises(modelhook.InputError, match="Another call"):
+                await chat.asend("next")
+            break
+
+
+def test_resuming_when_only_the_json_is_owed_offers_no_tools(refund):
+    can = modelhook.Capabilities(tools=True, output_schema=True, multiturn=True)
+    model = scripted("Seven.", modelhook.ProviderError("Down."), "7", capabilities=can)
+    chat = Chat(model, tools=[refund], output=int)
+    with pytest.raises(modelhook.ProviderError):
+        chat.send("go")
+    assert (chat.send().output, model.requests[-1].tools) == (7, ())

@@ -30,7 +30,7 @@ from modelhook._api.live import audio as _audio
 from modelhook._api.live import inbox as _inbox
 from modelhook._api.live import link as _link
 from modelhook._api.live import turn as _turn
-from modelhook_mock import scripted_live
+from modelhook_mock import scripted, scripted_live
 
 PNG = Media("image/png", b"\x89PNG")
 SPEECH = Media("audio/pcm;rate=24000", bytes(4800))
@@ -387,8 +387,6 @@ async def test_an_error_in_approve_is_the_callers_own(provider):
 
 
 async def test_a_call_that_awaits_approval_ends_the_session_and_generate_resumes_it(provider):
-    from modelhook_mock import scripted
-
     tools = [modelhook.tool(double, confirm=True)]
     async with provider.live(tools=tools) as live:
         await live.send("Double 2")
@@ -470,7 +468,7 @@ async def test_media_that_a_result_cannot_carry_is_reported():
         result = await provider.got()
     assert result.media == (PNG,)
     assert "application/pdf" in result.content["note"]
-    assert [each.kind for each in live.adjustments] == ["tool_media"]
+    assert [each.kind for each in live.adjustments] == ["tool_media_left_out"]
 
 
 async def test_an_interruption_marks_unread_audio_as_stale(provider):
@@ -765,3 +763,66 @@ async def test_input_that_the_model_cannot_take_is_refused_with_the_cause(provid
         with pytest.raises(modelhook.ModelhookError, match=cause):
             await live.send(content)
     assert provider.sent.empty()
+
+
+def guarded(ran):
+    @modelhook.tool(confirm=True)
+    async def refund(amount: int) -> str:
+        ran.append(amount)
+        return "refunded"
+
+    return refund
+
+
+async def test_the_model_hears_that_an_approver_changed_the_arguments(provider):
+    async with provider.live(tools=[guarded([])], approve=lambda _: modelhook.Approve({"amount": 20})):
+        provider.say(ToolCall("refund", {"amount": 50}))
+        assert '{"amount": 20}' in (await provider.got()).content
+
+
+async def test_an_approval_does_not_cover_a_later_call_with_the_same_id(provider, short_waits):
+    ran, seen = [], []
+
+    def only_the_first(call):
+        seen.append(call.id)
+        return call.id == seen[0]
+
+    async with provider.live(tools=[guarded(ran)], approve=only_the_first):
+        for amount in 1, 2:
+            provider.say(ToolCall("refund", {"amount": amount}, "same"))
+            assert (await provider.got()).id == "same"
+    assert ran == [1]
+
+
+async def test_every_paused_call_resumes_with_generate_also_inside_an_agent(provider):
+    ran = []
+    inner = scripted(ToolCall("refund", {"amount": 1}), "Refunded.")
+    tools = [
+        modelhook.agent(inner, name="billing", description="Refunds.", tools=[guarded(ran)]),
+        guarded(ran),
+    ]
+    async with provider.live(tools=tools) as live:
+        await live.send("Refund both.")
+        provider.say(ToolCall("billing", {"task": "Refund."}), ToolCall("refund", {"amount": 2}))
+        with pytest.raises(modelhook.ApprovalRequired) as pause:
+            await read(live)
+    answers = {call.id: True for call in pause.value.calls}
+    await modelhook.agenerate(scripted("Done."), messages=pause.value.messages, tools=tools, approve=answers)
+    assert sorted(ran) == [1, 2]
+
+
+async def test_a_stuck_model_gets_two_runs_in_each_turn(provider, short_waits):
+    ran = []
+
+    async def find() -> str:
+        ran.append(1)
+        return "held"
+
+    async with provider.live(tools=[find]) as live:
+        for _ in range(2):
+            for _ in range(4):
+                provider.say(ToolCall("find"))
+                await provider.got()
+            provider.say("Held.", Finish())
+            await read(live)
+    assert (len(ran), [each.kind for each in live.adjustments]) == (4, ["repeated_call"])

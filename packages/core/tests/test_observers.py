@@ -166,3 +166,10 @@ def test_a_prompt_is_only_text_even_if_the_core_would_say_the_same():
     assert chat.send("Give that answer as JSON.").citations == []
     chat.send("three")
     assert [each.text for each in chat.messages] == ["Give that answer as JSON.", "b", "three", "c"]
+
+
+def test_an_observer_whose_start_would_never_be_awaited_is_refused():
+    with pytest.raises(modelhook.ConfigError, match="plain def"):
+
+        class Late(modelhook.Observer):
+            async def started(self, step): ...

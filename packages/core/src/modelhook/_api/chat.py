@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Coroutine, Mapping
+from functools import partial
 from typing import Any, Generic, TypeVar, Unpack, overload
 
 from typing_extensions import TypeForm
@@ -18,7 +19,7 @@ from .._content.messages import Message, Prompt
 from .._engine.chain import stacked
 from .._engine.conversation import OnChange
 from .._engine.cost import Spending
-from .._engine.reply import Reply, T
+from .._engine.reply import Reader, Reply, T
 from .._engine.run import Run
 from .._engine.scope import budgets_in
 from .._models.model import Model, config_for
@@ -27,6 +28,8 @@ from .generate import Options, Schema
 from .stream import AsyncStream, Stream
 
 U = TypeVar("U")
+
+_STEPS_TO_CLOSE = 10
 
 
 class SendOptions(Options, total=False):
@@ -54,12 +57,23 @@ class Chat(Spending, Generic[T]):
         if keep is not None:
             check_count("keep", keep, 0)
         self.model = model
-        self.messages = history.checked(history.listed(options.pop("messages", None)))
-        self.spent: list[Usage] = [usage for message in self.messages for usage in message.spent]
+        self._messages = history.checked(history.listed(options.pop("messages", None)))
+        self.spent: list[Usage] = [usage for message in self._messages for usage in message.spent]
         self._options = reusable({**options, "output": output})
         self._keep = keep
         self._turns = 0
         self._running: dict[None, Run] = {}  # `setdefault` claims it in one step, from any thread
+        self._streaming: asyncio.Task[Any] | None = None
+
+    @property
+    def messages(self) -> list[Message]:
+        """The conversation, with the turns and tool results that a call under way has finished."""
+        run = self._running.get(None)
+        return run.conversation.messages() if run and run.conversation.progressed else self._messages
+
+    @messages.setter
+    def messages(self, messages: list[Message]) -> None:
+        self._messages = messages
 
     @overload
     def send(self, prompt: Prompt | None = None, **options: Unpack[SendOptions]) -> Reply[T]: ...
@@ -73,7 +87,8 @@ class Chat(Spending, Generic[T]):
     ) -> Reply[U]: ...
     def send(self, prompt: Prompt | None = None, **options: Any) -> Reply[Any]:
         """`generate`, as the next turn."""
-        return run_sync(_finished(*self._prepare(prompt, options)))
+        _, finish = self._prepare(prompt, options)
+        return run_sync(finish())
 
     @overload
     async def asend(self, prompt: Prompt | None = None, **options: Unpack[SendOptions]) -> Reply[T]: ...
@@ -87,7 +102,8 @@ class Chat(Spending, Generic[T]):
     ) -> Reply[U]: ...
     async def asend(self, prompt: Prompt | None = None, **options: Any) -> Reply[Any]:
         """`agenerate`, as the next turn."""
-        return await _finished(*self._prepare(prompt, options))
+        _, finish = self._prepare(prompt, options)
+        return await finish()
 
     @overload
     def stream(self, prompt: Prompt | None = None, **options: Unpack[SendOptions]) -> Stream[T]: ...
@@ -119,55 +135,78 @@ class Chat(Spending, Generic[T]):
 
     def _prepare(
         self, prompt: Prompt | None, options: dict[str, Any]
-    ) -> tuple[Run, AbstractContextManager[None]]:
-        """The next call, and the block to make it in."""
+    ) -> tuple[Run, Callable[..., Coroutine[Any, Any, Reply[Any]]]]:
+        """The next call, and the function that makes it."""
         if "messages" in options:
             raise ConfigError(
                 "A Chat keeps its own history. Change chat.messages instead of passing messages=."
             )
+        model = options.pop("model", None) or self.model
         before = self.messages
-        messages = history.checked(history.listed(before))
-        turns = max(self._turns, history.turns_in(messages))
+        run = Run(model, prompt, messages=self._kept(prompt), **merged_options(model, self._options, options))
+        return run, partial(self._finish, run, prompt, before)
+
+    def _kept(self, prompt: Prompt | None) -> list[Message]:
+        messages = history.checked(history.listed(self.messages))
+        self._turns = max(self._turns, history.turns_in(messages))
         if prompt is not None:
             history.drop_open_calls(messages)
             if self._keep is not None:
                 messages = history.last_exchanges(messages, self._keep)
-        model = options.pop("model", None) or self.model
-        run = Run(model, prompt, messages=messages, **merged_options(model, self._options, options))
-        run.conversation.turns = turns
-        return run, self._holding(run, before)
+        return messages
 
-    @contextmanager
-    def _holding(self, run: Run, before: list[Message]) -> Iterator[None]:
+    async def _finish(
+        self,
+        run: Run,
+        prompt: Prompt | None,
+        before: list[Message],
+        reader: Reader | None = None,
+        stream: bool = False,
+    ) -> Reply[Any]:
         try:
-            if self._running.setdefault(None, run) is not run or self.messages is not before:
+            if (self._streaming and not await _was_left(self._streaming)) or (
+                self._running.setdefault(None, run) is not run
+            ):
                 raise InputError(
-                    "Another call is using this Chat, or has changed it since this one was made. "
-                    "Make one call at a time, and read a stream inside a `with` block."
+                    "Another call is using this Chat. Make one call at a time, and read a stream inside a "
+                    "`with` block."
                 )
-            yield
+            self._streaming = asyncio.current_task() if stream else None
+            if self._messages is not before:
+                before = self._messages
+                run.follow(self._kept(prompt))
+            run.conversation.turns = self._turns
+            return await run.finish(reader, stream=stream)
         finally:
             if self._running.get(None) is run:
                 try:
                     self._take(run, before)
                 finally:
+                    self._streaming = None
                     del self._running[None]
 
     def _take(self, run: Run, before: list[Message]) -> None:
         self.spent += run.call.spent
-        self._turns = run.conversation.turns
+        self._turns = max(self._turns, run.conversation.turns)
         if not run.conversation.progressed:
             return
-        if self.messages is not before:
+        if self._messages is not before:
             error = InputError("The Chat changed during this call. Make one call at a time on a Chat.")
             error.messages = run.conversation.messages()
             raise error
-        self.messages = run.conversation.messages()
+        self._messages = run.conversation.messages()
 
 
-async def _finished(run: Run, holding: AbstractContextManager[None]) -> Reply[Any]:
-    with holding:
-        return await run.finish()
+async def _was_left(stream: asyncio.Task[Any]) -> bool:
+    """Waits for a stream that is being closed. After a `break`, asyncio does that a few loop steps later."""
+    if stream.get_loop() is not asyncio.get_running_loop():
+        return False
+    for _ in range(_STEPS_TO_CLOSE):
+        await asyncio.sleep(0)
+        if stream.cancelling():
+            await asyncio.wait([stream])
+            return True
+    return False
 
 
 def merged_options(model: str | Model, chat: Mapping[str, Any], call: Mapping[str, Any]) -> dict[str, Any]:

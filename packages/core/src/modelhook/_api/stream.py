@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Generic, Self
 
 from .._base.errors import InputError
@@ -16,10 +15,10 @@ from .._engine.run import Run
 
 
 class _Stream(Spending, Generic[T]):
-    def __init__(self, run: Run, around: AbstractContextManager[None] | None = None) -> None:
+    def __init__(self, run: Run, finish: Callable[..., Awaitable[Reply[T]]] | None = None) -> None:
         self.spent = run.call.spent
         self._run = run
-        self._around = around or nullcontext()
+        self._finish = finish or run.finish
         self._pipe = Pipe[Chunk]()
         self._reply: Reply[T] | None = None
         self._started = False
@@ -49,9 +48,7 @@ class _Stream(Spending, Generic[T]):
     async def _start(self) -> None:
         async def write() -> None:
             await self._pipe.drained()
-            with self._around:
-                reply = await self._run.finish(self._pipe, stream=True)
-            self._reply = reply
+            self._reply = await self._finish(self._pipe, stream=True)
 
         self._pipe.start(write())
 

@@ -1,5 +1,6 @@
 """Checks a conversation, and pairs each tool call with its result."""
 
+import os
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -28,6 +29,11 @@ _PARTS_BY_ROLE: dict[str, set[type]] = {
 }
 _Renamed = dict[tuple[str, str], deque[str]]  # the new ids, by a call's name and old id
 ASK_FOR_JSON = Message("user", (Text("Give that answer as JSON."),), automatic=True)
+_DROPPED = "The user moved on, so this call was not run."
+_LEFT_HALFWAY = (
+    "The user moved on before this call finished. What awaited approval was not run, but its earlier steps "
+    "may have taken effect."
+)
 _NEW_SYSTEM = Adjustment("system_replaced", "system= took the place of the conversation's system message.")
 
 
@@ -121,8 +127,13 @@ def call_ids(messages: Iterable[Message]) -> set[str]:
     return {part.id for message in messages for part in message.parts if type(part) is ToolCall}
 
 
-def with_own_id(call: ToolCall, taken: set[str]) -> ToolCall:
-    """Gives a call an id that no other has, so that no result can pass to another."""
+def with_own_id(call: ToolCall, taken: set[str], guarded: bool = False) -> ToolCall:
+    """Gives a call an id that no other has, so that no result can pass to another.
+
+    An approval goes by id, so a `guarded` call's new id is one that no conversation can have had.
+    """
+    if guarded and (not call.id or call.id in taken):
+        call = replace(call, id=f"call_{os.urandom(12).hex()}")
     number = len(taken)
     while not call.id or call.id in taken:  # numbered, not random, so that a rerun sends the same bytes
         call = replace(call, id=f"call_{(number := number + 1)}")
@@ -174,10 +185,9 @@ def add_results(history: list[Message], message: Message) -> None:
 
 def drop_open_calls(history: list[Message]) -> None:
     """Answers the open calls, so that a new prompt can follow."""
-    begun = {result.id: result for result in history[-1].tool_results} if history else {}
-    dropped = "The user moved on, so this call was not run."
+    begun = {result.id for result in history[-1].tool_results} if history else set()
     results = [
-        replace(begun[call.id], progress=None) if call.id in begun else call.result(dropped, is_error=True)
+        call.result(_LEFT_HALFWAY if call.id in begun else _DROPPED, is_error=True)
         for call in open_calls(history)
     ]
     if results:

@@ -41,6 +41,14 @@ class Budget:
     def __reduce__(self) -> NoReturn:
         raise ConfigError("A Budget cannot be copied to another process. Give each worker its own share.")
 
+    def _add(self, usage: Usage, cost: Decimal | None) -> None:
+        if cost is None and usage.estimated and self.spent_dollars and self.spent_tokens:
+            # A stream was left before its cost was reported, which must not stop all who share the budget.
+            cost = self.spent_dollars * usage.total_tokens / self.spent_tokens
+        self.spent_tokens += usage.total_tokens
+        if self.spent_dollars is not None:
+            self.spent_dollars = None if cost is None else self.spent_dollars + cost
+
     def _check(self) -> None:
         if self.dollars is not None and self.spent_dollars is None:
             raise BudgetError(
@@ -79,6 +87,4 @@ def book_usage(budgets: list[Budget], usage: Usage) -> None:
     cost = cost_of([usage]) if any(each.dollars is not None for each in budgets) else None
     with _counting:
         for budget in budgets:
-            budget.spent_tokens += usage.total_tokens
-            if budget.spent_dollars is not None:
-                budget.spent_dollars = None if cost is None else budget.spent_dollars + cost
+            budget._add(usage, cost)

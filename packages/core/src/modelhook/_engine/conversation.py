@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import os
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
@@ -55,12 +54,11 @@ class Conversation:
         return [*asked, answer] if answer.parts else list(asked)
 
     def with_own_id(self, call: ToolCall, guarded: bool) -> ToolCall:
-        """An approval goes by id, so a `guarded` call gets one that no other call can have had."""
         if self._ids is None:
             self._ids = history.call_ids(self._settled)
-        if guarded and (not call.id or call.id in self._ids or self.turns > self._visible_turns):
-            call = replace(call, id=f"call_{os.urandom(12).hex()}")
-        return history.with_own_id(call, self._ids)
+        if guarded and self.turns > self._visible_turns:  # a trimmed turn may have had its id
+            call = replace(call, id="")
+        return history.with_own_id(call, self._ids, guarded)
 
     def add_turn(self, message: Message, model_id: str) -> Message:
         self.turns += 1

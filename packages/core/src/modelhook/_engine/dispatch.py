@@ -6,9 +6,12 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from .._base.errors import InputError, ModelhookError, ToolError
+from .._base.exact_json import dump_json, parse_json
+from .._base.sync import is_driven
 from .._content.messages import Message
 from .._content.parts import ToolCall, ToolResult
 from .._tools.binding import bind
+from .._tools.callables import is_async
 from .._tools.context import check_context
 from .._tools.errors import ApprovalRequired
 from .._tools.kinds import Tool, ToolContext
@@ -48,19 +51,23 @@ class Dispatcher:
         Answers given by id count only for `resumed` calls, since nobody can have seen any other.
         """
         approve = None if isinstance(self._approve, Mapping) and not resumed else self._approve
+        contexts = [ToolContext(self._context, call, messages, results.new) for call in calls]
+        for context in contexts if resumed else ():
+            self._check_answer(context, results)
+        stalls = len(calls) > 1 and self._stalls(calls)
         tasks: list[asyncio.Task[None]] = []
         waiting: list[ToolCall] = []
         held_up = False  # a sequential tool awaits approval, so those after it wait too
         try:
-            for call in calls:
-                tool = self._toolbox.tool_for(call)
+            for context in contexts:
+                tool = self._toolbox.tool_for(context.call)
                 sequential = tool is not None and tool.sequential
                 if sequential and held_up:
                     continue
                 try:
-                    context = ToolContext(self._context, call, messages, results.new)
                     if execution := await self._cleared(tool, context, results, approve):
-                        await self._start(execution, tasks if len(calls) > 1 and not sequential else None)
+                        alone = len(calls) == 1 or sequential or (stalls and execution.tool.timeout)
+                        await self._start(execution, None if alone else tasks)
                 except ApprovalRequired as pause:
                     waiting += pause.calls
                     held_up |= sequential
@@ -77,6 +84,22 @@ class Dispatcher:
                 await asyncio.gather(*running, return_exceptions=True)
         if waiting:
             raise _pause(waiting)
+
+    def _check_answer(self, context: ToolContext, results: TurnResults) -> None:
+        """Refuses a mistake before any tool runs, so that the same messages can be resumed again."""
+        call, begun = context.call, results.get(context.call)
+        tool = self._toolbox.tool_for(call)
+        answer = self._approve.get(call.id) if isinstance(self._approve, Mapping) else None
+        if tool is None and (begun or answer is True or isinstance(answer, Approve)):
+            raise InputError(f"The call to {call.name} still waits, since that tool is not in tools=.")
+        if tool and isinstance(answer, Approve) and answer.arguments is not None:
+            _edited(tool, context, answer.arguments)
+
+    def _stalls(self, calls: Sequence[ToolCall]) -> bool:
+        """In a sync call, async tools stand still while a plain function runs, but their timeouts do not."""
+        functions = [self._approve, *(tool.function for tool in map(self._toolbox.tool_for, calls) if tool)]
+        plain = any(callable(each) and not is_async(each) for each in functions)
+        return plain and is_driven(asyncio.get_running_loop())
 
     async def _start(self, execution: Execution, beside: list[asyncio.Task[None]] | None) -> None:
         self._scope.check()
@@ -128,7 +151,10 @@ class Dispatcher:
             await self._refuse(call, results, "declined", replace(told, approved=False))
             return None
         if isinstance(answer, Approve) and answer.arguments is not None:
-            execution = _edited(execution, answer.arguments)
+            context, function = _edited(tool, context, answer.arguments)
+            execution = replace(
+                execution, context=context, function=function, arguments=context.call.arguments
+            )
         return replace(execution, approved=True)
 
     async def _refuse(
@@ -151,14 +177,15 @@ def _bound(tool: Tool, context: ToolContext) -> Callable[[], Any]:
         raise failed(context.call, error) from error
 
 
-def _edited(execution: Execution, given: Mapping[str, Any]) -> Execution:
-    arguments = execution.call.result(given).content  # as JSON data, like the model's own
-    context = replace(execution.context, call=replace(execution.call, arguments=arguments))
+def _edited(
+    tool: Tool, context: ToolContext, given: Mapping[str, Any]
+) -> tuple[ToolContext, Callable[[], Any]]:
     try:
-        function = _bound(execution.tool, context)
-    except ToolError as error:
+        arguments = parse_json(dump_json(dict(given)))  # as JSON data, like the model's own
+        context = replace(context, call=replace(context.call, arguments=arguments))
+        return context, _bound(tool, context)
+    except (ToolError, TypeError, ValueError) as error:
         raise InputError(f"Approve(arguments=...) was refused, and the call still waits. {error}") from None
-    return replace(execution, context=context, function=function, arguments=arguments)
 
 
 def _pause(calls: list[ToolCall]) -> ApprovalRequired:

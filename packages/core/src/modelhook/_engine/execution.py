@@ -153,9 +153,12 @@ class Execution:
                 return None
             self._note_start()
         try:
+            self.scope.working.add(self.call.id)
             value = self.function()
         except (Exception, asyncio.CancelledError) as error:
             value = self._failure(error)
+        finally:
+            self.scope.working.discard(self.call.id)
         if inspect.isawaitable(value):
             return value
         self._record(value)
@@ -175,7 +178,8 @@ class Execution:
         if isinstance(error, ToolError):
             return ToolOutput(str(error), is_error=True)
         if isinstance(error, NotStarted):
-            self.results.reopen(self.call)
+            if not self._over:  # otherwise it is a late thread, whose call has been answered
+                self.results.reopen(self.call)
             if isinstance(error.__context__, asyncio.CancelledError):
                 raise error.__context__
             raise ToolFailed(f"The tool {self.call.name} did not start: {error}", call=self.call) from error

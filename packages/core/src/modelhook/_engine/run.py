@@ -90,13 +90,19 @@ class Run:
         self._chain = Chain(self._scope)
         self._toolbox = Toolbox()
         self._dispatcher = Dispatcher(self._toolbox, self._scope, approve, context)
-        call.messages = history.conversation(system, messages, prompt, call.adjustments)
-        history.check_answerable(call.messages)
-        self.conversation = Conversation(list(call.messages), call.spent, on_change)
+        self._system, self._prompt, self._on_change = system, prompt, on_change
+        self.follow(messages)
         self._reader: Reader | None = None
         self._parts: list[Part] = []
         self._turns = 0
         self._turn: Turn | None = None
+
+    def follow(self, messages: Iterable[Message] | None) -> None:
+        """Sets the conversation before the prompt. It can be set again until the call starts."""
+        call = self.call
+        call.messages = history.conversation(self._system, messages, self._prompt, call.adjustments)
+        history.check_answerable(call.messages)
+        self.conversation = Conversation(list(call.messages), call.spent, self._on_change)
 
     async def finish(self, reader: Reader | None = None, *, stream: bool = False) -> Reply[Any]:
         """Makes the call. A `reader` gets its chunks: with `stream` as they come, and else turn by turn."""
@@ -156,6 +162,8 @@ class Run:
         tool_turns = rejections = 0
         restart = False
         while True:
+            if self._output and (last := request.messages[-1]).automatic and last == history.ASK_FOR_JSON:
+                request = request.replace(tools=(), server_tools=(), tool_choice="auto")
             turn = await self._ask(request, restart)
             message, ending = turn.message(), turn.finish
             restart = False
@@ -180,9 +188,7 @@ class Run:
                 )
             elif isinstance(ending, Served) and ending.unformatted:
                 await self._keep(turn, ask_for_json=True)
-                request = request.replace(
-                    messages=tuple(conversation.messages()), tools=(), server_tools=(), tool_choice="auto"
-                )
+                request = request.replace(messages=tuple(conversation.messages()))
                 continue
             else:
                 try:

@@ -56,8 +56,11 @@ class Scope:
         self.shared: list[Any] = list(registry.used)
         self.outer: list[Scope] = []
         """The calls that this one runs inside, the nearest first."""
+        self.working: set[str] = set()
+        """The ids of the tool calls whose plain functions are running, which they may do after a timeout."""
         outer, step = _current.get() or (None, None)
-        if outer is None or outer.call.seconds is not None:  # a task that outlived its call is on its own
+        # A task that a tool has left behind is on its own, once the call and its tools have ended.
+        if outer is None or (outer.call.seconds is not None and not outer.working):
             self.deadline = Deadline(timeout)
         else:
             self.deadline = Deadline(timeout, outer.deadline)

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from .._base.errors import ConfigError
 from .._content.events import Adjustment, Finish, Usage
 from .._content.messages import Message
 from .._content.parts import ToolCall, ToolResult
 from .._models.model import Model, Registry, Request
+from .._tools.callables import is_async
 from .._tools.errors import ApprovalRequired
 from .cost import Spending
 from .reply import Reply
@@ -98,6 +100,11 @@ class Observer:
 
     Both methods run in the step's own task. An exception from either is logged, and the call goes on.
     """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if is_async(cls.started):
+            raise ConfigError(f"{cls.__name__}.started must be a plain def. Only ended may be async.")
 
     def started(self, step: Step) -> None:
         """A `Call`, `Attempt`, `ToolRun` or `Rejection` starts."""

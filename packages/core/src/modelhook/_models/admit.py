@@ -142,7 +142,7 @@ def _admit_message(
         elif type(part) is ToolCall and not can.tools:
             raise _refusal(request, "a history with tool calls", "tools")
         elif type(part) is ToolResult and (part.media or part.arguments is not None or part.progress):
-            part = _admit_result(part, can, moved, notes)
+            part = admit_result(part, can, moved, notes)
         changed = changed or part is not given
         parts.append(part)
     if not changed:
@@ -164,7 +164,7 @@ def _admit_media(media: Media, request: Request, can: Capabilities, notes: list[
     raise _refusal(request, "media by URL; download it and pass the bytes", "media_urls")
 
 
-def _admit_result(
+def admit_result(
     result: ToolResult, can: Capabilities, moved: list[Part], notes: list[Adjustment]
 ) -> ToolResult:
     """The tool has run, so nothing here is refused. What the model cannot take, it is told of."""

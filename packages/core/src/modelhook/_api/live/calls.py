@@ -8,13 +8,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._base.errors import InputError
+from ..._content import history
+from ..._content.messages import Message
 from ..._content.parts import Citation, Part, ToolCall, ToolResult
 from ..._engine.approval import Answer, Approver, ask
 from ..._engine.dispatch import Dispatcher
+from ..._engine.repeats import Repeats
 from ..._engine.results import TurnResults
 from ..._engine.scope import Scope
 from ..._engine.toolbox import Toolbox
 from ..._tools.callables import is_async
+from ..._tools.errors import ApprovalRequired
 from .transcript import Transcript
 
 _MOST_REMEMBERED = 64
@@ -50,7 +54,11 @@ class Calls:
         self.dispatcher = Dispatcher(
             self.toolbox, scope, self._ask_in_order if callable(approve) else approve, context
         )
+        self.ids = history.call_ids(transcript.messages())
         self.unfinished: list[LiveCall] = []
+        self.paused: dict[LiveCall, list[ToolCall]] = {}
+        """The jobs that ended the session to wait for approval, each with the calls that need it."""
+        self._turn = 0
         self._finished: deque[LiveCall] = deque(maxlen=_MOST_REMEMBERED)
         self._cut_off: list[LiveCall] = []
         """The jobs that the model may ask for again under a new id, until the turn after theirs ends."""
@@ -71,16 +79,28 @@ class Calls:
         self._cut_off = [job for job in self._cut_off if turn <= job.turn + 1]
         for job in [*self.unfinished, *self._finished]:
             if (job.call.name, job.call.arguments) == (call.name, call.arguments) and (
-                job in self._cut_off or (job.call.id == call.id and (job.turn == turn or job.before_drop))
+                job in self._cut_off
+                or (call.id in (job.call.id, job.asked_as) and (job.turn == turn or job.before_drop))
             ):
                 job.before_drop, job.asked_as, job.turn = False, call.id, turn
                 self._cut_off = [each for each in self._cut_off if each is not job]
                 return job
-        self.unfinished.append(job := LiveCall(call, turn, call.id, TurnResults([call])))
+        if turn != self._turn:  # the user may well ask for the same thing again
+            self._turn, self.dispatcher.repeats = turn, Repeats()
+        asked_as, runs_here = call.id, self.toolbox.runs_here(call, self._run_tools)
+        if runs_here and self.toolbox.may_need_approval(call):
+            call = history.with_own_id(call, self.ids, guarded=True)
+        self.unfinished.append(job := LiveCall(call, turn, asked_as, TurnResults([call])))
         self._show(self.toolbox.shown(call))
-        if self.toolbox.runs_here(call, self._run_tools):
+        if runs_here:
             job.task = self._spawn(self._run(job))
         return job
+
+    def waiting(self) -> list[Message]:
+        """The paused calls, with the progress of any agent among them, as `generate` resumes them."""
+        calls = Message.model(*(job.call for job in self.paused))
+        begun = Message.tool(*(result for job in self.paused for result in job.results.parts()))
+        return [message for message in (calls, begun) if message.parts]
 
     def note_drop(self, turn: int) -> None:
         for job in [*self.unfinished, *self._finished]:
@@ -123,12 +143,14 @@ class Calls:
             async with self._in_order if ordered else nullcontext():
                 job.started = True
                 await self.dispatcher.answer([call], self._transcript.messages(), job.results)
-        except Exception:
+        except Exception as error:
             failed = True  # the session ends, so the model is owed nothing
+            if isinstance(error, ApprovalRequired):
+                self.paused[job] = error.calls
             raise
         finally:
-            if result := job.results.get(call):
-                self._finish(job, result, send=not failed)
+            if (result := job.results.get(call)) and job not in self.paused:
+                self._finish(job, replace(result, progress=None), send=not failed)
             self._drop(job)
 
     def _drop(self, job: LiveCall) -> None:
@@ -137,6 +159,7 @@ class Calls:
     def _finish(self, job: LiveCall, result: ToolResult, send: bool = True) -> None:
         self._drop(job)
         self._finished.append(job)
+        self.dispatcher.repeats.note([(job.call, result)], self.toolbox.may_repeat)
         self._transcript.add_call(job.call, result, job.results.citations)
         self._show(self.toolbox.shown(result))
         for citation in job.results.citations:
@@ -147,7 +170,7 @@ class Calls:
     async def _ask_in_order(self, call: ToolCall) -> Answer:
         """One question at a time, since a person may be answering."""
         assert callable(self._approve)
-        job = next(job for job in self.unfinished if job.task is asyncio.current_task())
+        job = next(job for job in self.unfinished if f"{call.id}/".startswith(f"{job.call.id}/"))
         job.started = False
         async with self._asking:
             approved = await ask(self._approve, call)

@@ -17,7 +17,8 @@ from ..._engine.attempt import check_call
 from ..._engine.run import check_turns
 from ..._engine.scope import Scope
 from ..._engine.steps import Attempt
-from ..._models.capabilities import Capabilities, accepts
+from ..._models.admit import admit_result
+from ..._models.capabilities import Capabilities
 from ..._models.live import LiveSignal
 from . import turn as _turn
 from .calls import Calls, LiveCall
@@ -52,12 +53,11 @@ class Dialogue:
         self.transcript = Transcript(messages)
         self.calls = Calls(scope, approve, context, run_tools, self.transcript, self._show, spawn)
         self.scope = scope
-        self.adjustments: dict[Adjustment, None] = {}
+        self.adjustments = scope.call.adjustments
         self.active_at = time.monotonic()
         self.streamed = False
         """Whether audio has been streamed in this turn, so that the model may end it unasked."""
         self._name = scope.call.model.id
-        self._ids = history.call_ids(messages)
         self._max_turns = max_turns
         self._spawn = spawn
         self._awaited: dict[str, tuple[ToolCall, LiveCall, asyncio.Task[None]]] = {}
@@ -106,7 +106,7 @@ class Dialogue:
         elif isinstance(event, Usage):
             self.scope.charge(event, self.attempt, self.can.free)
         elif isinstance(event, Adjustment):
-            self.adjustments[event] = None
+            self.adjustments.append(event)
         elif isinstance(event, Citation):
             if event.start is not None and event.end is not None:
                 event = replace(
@@ -149,7 +149,7 @@ class Dialogue:
             self.turn.stop()
 
     def _prompts_again(self) -> list[Message]:
-        self.adjustments[_RESENT] = None
+        self.adjustments.append(_RESENT)
         self.turn.begin()
         return list(self._unanswered_prompts)
 
@@ -168,10 +168,10 @@ class Dialogue:
             self._interrupt()
         elif signal.kind == "cancelled":
             if signal.value in self._awaited:
-                call, job, sending = self._awaited.pop(signal.value)
+                _, job, sending = self._awaited.pop(signal.value)
                 sending.cancel()
                 self.calls.cancel(job)
-                self._put(cancelled=call)
+                self._put(cancelled=job.call)
             else:
                 self.calls.note_missed(signal.value)
             self.turn.cancelled(signal.value)
@@ -211,7 +211,7 @@ class Dialogue:
 
     def _call(self, call: ToolCall) -> None:
         check_call(call, self._name, retryable=False)
-        call = call if call.id else history.with_own_id(call, self._ids)
+        call = call if call.id else history.with_own_id(call, self.calls.ids)
         if call.id in self._awaited:
             return
         self._rounds += not self._awaited
@@ -235,16 +235,11 @@ class Dialogue:
         await self.link.send(result)
 
     def _fitted(self, result: ToolResult) -> ToolResult:
-        """Without the media that the model cannot take, which no other message could bring it in time."""
-        kept = tuple(
-            each for each in result.media if each.data and accepts(self.can.tool_media, each.mime_type)
-        )
-        if len(kept) == len(result.media):
+        """As in `generate`, except that no other message could bring the model its media in time."""
+        if not result.media and result.arguments is None:
             return result
-        kinds = ", ".join(sorted({each.mime_type for each in result.media if each not in kept}))
-        note = f"Left {kinds} out of a result of {result.name}, since {self._name} cannot take it there."
-        self.adjustments[Adjustment("tool_media", note)] = None
-        return replace(result, content={"result": result.content, "note": note}, media=kept)
+        can = self.can.overridden_by(Capabilities(media=False, media_urls=False))
+        return admit_result(result, can, [], self.adjustments)
 
     def _show(self, part: Part | Citation) -> None:
         self.inbox.put(LiveChunk("", self.turn.number, part))

@@ -93,13 +93,13 @@ class LiveSession(Spending):
             name=name,
             metadata=metadata or {},
             messages=tuple(history),
+            adjustments=notes,
         )
         self.spent = call.spent
         self._tasks = Tasks()
         self._dialogue = Dialogue(
             Scope(call), history, approve, context, run_tools, max_turns, self._tasks.spawn
         )
-        self._note(notes)
         options = config_for(model, config)
         self._request = Request(model, tuple(history), options, registry, stream=True)
         self._tools = tools
@@ -119,7 +119,7 @@ class LiveSession(Spending):
 
     @property
     def adjustments(self) -> list[Adjustment]:
-        return list(self._dialogue.adjustments)
+        return list(dict.fromkeys(self._dialogue.adjustments))
 
     async def __aenter__(self) -> Self:
         if self._opened:
@@ -140,7 +140,7 @@ class LiveSession(Spending):
             ),
             can,
         )
-        self._note(notes)
+        dialogue.adjustments += notes
         dialogue.link = Link(request, self._retry, self._timeout, dialogue)
         self._supervisor = asyncio.create_task(self._supervise())
         try:
@@ -217,9 +217,8 @@ class LiveSession(Spending):
     async def _taken(self, media: Media) -> Media:
         """The media as the model takes it."""
         if is_audio(media):
-            notes: list[Adjustment] = []
+            notes = self._dialogue.adjustments
             media = await asyncio.to_thread(as_pcm, media, notes) if is_wav(media) else as_pcm(media, notes)
-            self._note(notes)
         if media.mime_type != self._streamable or media.url:
             admit(self._request.replace(messages=[Message.user(media)]), self._dialogue.can)
             self._streamable = media.mime_type
@@ -286,7 +285,7 @@ class LiveSession(Spending):
 
     def _late(self, what: str) -> DeadlineError:
         error = DeadlineError(f"{self._request.model.id} {what}")
-        error.messages, error.usage = self.messages, self.usage
+        error.messages, error.usage, error.spent = self.messages, self.usage, list(self.spent)
         return error
 
     def _check_open(self) -> None:
@@ -295,9 +294,6 @@ class LiveSession(Spending):
             raise self._error
         if self._closed or not self._supervisor:
             raise InputError("The live session is not open. Use it inside `async with`.")
-
-    def _note(self, notes: Iterable[Adjustment]) -> None:
-        self._dialogue.adjustments.update(dict.fromkeys(notes))
 
     async def _supervise(self) -> None:
         async with self._dialogue.scope.observe(self._dialogue.scope.call) as call:
@@ -321,8 +317,10 @@ class LiveSession(Spending):
             dialogue.turn.release()
             error = self._error = tasks.failure
             if isinstance(error, ModelhookError):
-                waiting = [Message.model(error.calls)] if isinstance(error, ApprovalRequired) else []
-                error.messages, error.usage = self.messages + waiting, self.usage
+                error.messages = self.messages + dialogue.calls.waiting()
+                error.usage, error.spent = self.usage, list(self.spent)
+            if isinstance(error, ApprovalRequired):
+                error.calls = [call for calls in dialogue.calls.paused.values() for call in calls]
             dialogue.inbox.changed.set()
 
 
