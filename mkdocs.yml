@@ -35,18 +35,3 @@ markdown_extensions:
 
 plugins:
   - search
-  - mkdocstrings:
-      handlers:
-        python:
-          options:
-            heading_level: 3
-            members_order: source
-            separate_signature: true
-            show_if_no_docstring: true
-            show_root_full_path: false
-            show_root_heading: true
-            show_root_toc_entry: true
-            show_signature_annotations: true
-            show_source: false
-            merge_init_into_class: true
-            filters: ["!^_"]
