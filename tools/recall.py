@@ -46,8 +46,8 @@ def recalled(model, messages, questions, **options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--window", type=int, default=1536)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--window", type=int, default=1024)
+    parser.add_argument("--seed", type=int, default=2)
     arguments = parser.parse_args()
     os.environ["OLLAMA_HOST"] = ollama_server.URL
     model, limit = f"ollama/{ollama_server.CHAT}", arguments.window - 64
@@ -63,11 +63,6 @@ def main():
     for label, options in ("Compact", {"middleware": compact}), (f"keep={keep}", {"keep": keep}):
         right = recalled(model, chat.messages, questions, config=config, **options)
         print(f"{label}: {right} of {len(questions)} early facts", flush=True)
-    print(
-        *[part.provider_data.data for each in chat.messages for part in each.parts if part.provider_data][
-            -1
-        ].values()
-    )
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ class Server:
         last = request.messages[-1]
         if self.window and estimate_tokens(request.messages) > self.window:
             raise modelhook.ContextLengthError("Too long.")
-        if last.text.endswith("Write only the list."):
+        if last.text.endswith("Leave out small talk."):
             self.summaries.append(last.text)
             yield f"Summary {len(self.summaries)}."
             return
@@ -137,7 +137,7 @@ def test_a_text_attachment_is_counted_and_summarised_by_its_content():
 
 def test_the_answer_that_is_to_be_given_as_json_is_not_summarised():
     def turn(request):
-        if request.messages[-1].text.endswith("Write only the list."):
+        if request.messages[-1].text.endswith("Leave out small talk."):
             return "Notes."
         return "7" if request.output_schema else answer
 

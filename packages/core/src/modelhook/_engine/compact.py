@@ -24,8 +24,9 @@ _LEAST_ROOM = 40
 _MOST_REMEMBERED = 256
 _MOST_RESULT_TOKENS = 200
 _ASK = (
-    "{text}\n\nThe text above is from a conversation. List the facts in it that may matter later, in at most "
-    "{words} words: names, numbers, dates, decisions, wishes and what was done. Write only the list."
+    "<text>\n{text}\n</text>\n\nWhich lasting facts does the text state? Give the names, numbers, places, "
+    "preferences, decisions and results, one short line for each, in at most {words} words. "
+    "Leave out small talk."
 )
 
 
@@ -97,8 +98,12 @@ class Compact:
         for each, lines in missing:
             for text in _in_pieces("\n".join(lines), plan.room * 2 // 3):
                 notes = f"{notes}\n{await self._summary(text, plan, request, call_next)}".strip()
-                if text_tokens(notes) > plan.notes_room:
-                    notes = shortened(await self._summary(notes, plan, request, call_next), plan.notes_room)
+                if (
+                    text_tokens(notes) > plan.notes_room
+                ):  # each rewriting loses facts, so the oldest half stays
+                    oldest = shortened(notes, plan.notes_room // 2).rpartition("\n")[0]
+                    newer = await self._summary(notes[len(oldest) :], plan, request, call_next)
+                    notes = shortened(f"{oldest}\n{newer}".strip(), plan.notes_room)
             self._remembered = dict(list(self._remembered.items())[1 - _MOST_REMEMBERED :]) | {each: notes}
         return key, notes
 
@@ -106,7 +111,7 @@ class Compact:
         """It goes through the middleware inside this one, such as a redactor or a fallback."""
         asking = request if self._model is None else for_model(request, self._model, {})
         limits = {"max_output_tokens": min(plan.room // 3, 8192), "stop_sequences": None}
-        prompt = Message.user(_ASK.format(text=text, words=min(plan.notes_room // 3, 500)))
+        prompt = Message.user(_ASK.format(text=text, words=min(plan.notes_room // 4, 500)))
         turn = Turn()
         asked = Request(
             asking.model,
