@@ -372,3 +372,12 @@ def test_a_written_number_keeps_every_digit(form):
     model, _ = adapted(form % "-1.234567890123456789", "Paid.")
     reply = modelhook.generate(model, "Pay.", tools=[pay])
     assert reply.messages[2].tool_results[0].content == "-1.234567890123456789"
+
+
+def test_a_model_that_goes_on_copying_its_call_is_last_asked_with_no_call_in_sight():
+    made = ToolCall("get_order", {"order_id": "A-17"}, "c1")
+    history = [Message.user("Where is A-17?"), Message.model(made), Message.tool(made.result("shipped"))]
+    model, requests = adapted(TAGGED, "It shipped.")
+    assert ask(model, None, messages=history, tool_choice="none").text == "It shipped."
+    assert [each.role for each in requests[1].messages] == ["user"] * 3
+    assert requests[1].messages[1].text == 'The result of get_order for order_id "A-17" was: shipped'

@@ -10,7 +10,7 @@ from .._content.messages import Message
 from .._content.parts import Media, Text, Thinking, ToolCall
 from .._models.model import Generate, Handler, Request, events_of
 from .._tools.kinds import Tool
-from ._tool_prompt import call_schema, with_tools_described, without_nulls
+from ._tool_prompt import call_schema, with_calls_retold, with_tools_described, without_nulls
 from ._watch import Verdict, Watch
 from ._written import read_calls
 
@@ -170,7 +170,7 @@ def _attempts(request: Request) -> Iterator[tuple[Adjustment | None, Request]]:
     bare = request.replace(tools=(), tool_choice="auto")
     if request.tool_choice == "none":
         yield None, bare
-    yield _WITHOUT, _followed_by(bare, Message.user(_IN_WORDS))
+    yield _WITHOUT, bare.replace(messages=(*with_calls_retold(bare.messages), Message.user(_IN_WORDS)))
 
 
 def _followed_by(request: Request, *messages: Message) -> Request:

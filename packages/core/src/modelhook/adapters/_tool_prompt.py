@@ -6,7 +6,7 @@ from typing import Any
 
 from .._base.exact_json import dump_json
 from .._content.messages import Message
-from .._content.parts import Part, Text, ToolCall
+from .._content.parts import Part, Text, ToolCall, ToolResult
 from .._tools.kinds import Tool
 from ..schema import transform
 
@@ -38,6 +38,27 @@ def _plain(message: Message) -> Message:
         lines = [dump_json({"name": call.name, "arguments": call.arguments}) for call in calls]
         return Message.model(parts, Text("\n" * bool(message.text) + "\n".join(lines)))
     return message
+
+
+def with_calls_retold(messages: Sequence[Message]) -> list[Message]:
+    """The conversation with its tool calls told in words, so that a small model has none to copy."""
+    retold: list[Message] = []
+    arguments: dict[str, dict[str, Any]] = {}
+    for message in messages:
+        arguments |= {call.id: call.arguments for call in message.tool_calls}
+        if results := message.tool_results:
+            said = "\n".join(_retold(each, arguments.get(each.id, {})) for each in results)
+            retold.append(Message.user(said, [media for each in results for media in each.media]))
+        elif not message.tool_calls:
+            retold.append(message)
+        elif message.text.strip():
+            retold.append(Message.model(message.text))
+    return retold
+
+
+def _retold(result: ToolResult, arguments: dict[str, Any]) -> str:
+    given = ", ".join(f"{name} {dump_json(value)}" for name, value in arguments.items())
+    return f"The result of {result.name}{' for ' * bool(given)}{given} was: {result.text}"
 
 
 def _described(tool: Tool) -> str:
