@@ -83,15 +83,16 @@ class PromptFile:
     """Stands in for a .prompt file, whose text has {name} in it."""
 
     model, output, tools = "mock/echo", None, ()
+    options, media = {}, ()
     variables, required = ("name", "input"), ("name",)
 
     def __init__(self, path):
         self.source, self.config = Path(path).read_text(), {"stop_sequences": ["END"]}
 
-    def messages(self, values):
+    def messages(self, values, history=(), files=None):
         example = [modelhook.Message.user("Hi"), modelhook.Message.model("Hello")]
         prompt = self.source.format_map({"input": ""} | values)
-        return [modelhook.Message.system("Be brief."), *example, modelhook.Message.user(prompt)]
+        return [modelhook.Message.system("Be brief."), *example, *history, modelhook.Message.user(prompt)]
 
 
 async def progress(messages):

@@ -1,7 +1,9 @@
+import json
 import random
 from pathlib import Path
 
 import pytest
+from cli_harness import cli, site  # noqa: F401
 from dotpromptz import DataArgument, Dotprompt
 from pydantic import BaseModel
 
@@ -222,3 +224,31 @@ def test_media_reads_only_the_files_that_are_meant():
     Path("photos/b.prompt").write_text('{{media url="../private.png"}}')
     with pytest.raises(InputError, match="outside"):
         load("photos/b.prompt").messages()
+
+
+def test_run():
+    Path("note.txt").write_text("The note.")
+    prompt('{{role "system"}}Be brief.{{history}}{{role "user"}}Hi {{name}} {{media url=file}}')
+    flags = ["run", "--prompt", "a.prompt", "--var", "name", "Ana", "--var", "file", "note.txt"]
+    for _ in range(2):
+        assert "Hi Ana" in cli(*flags, "--chat", "chat.json").stdout
+    messages = modelhook.load_messages(Path("chat.json"))
+    assert [each.role for each in messages] == ["system", "user", "model", "user", "model"]
+    assert messages[1].media[0].data == b"The note."
+    assert "Give a value for 'file', 'name'" in cli("run", "--prompt", "a.prompt").stderr
+    prompt("Hi", "model: mock/echo\ntoolChoice: required")
+    assert "tool_choice" in cli("run", "--prompt", "a.prompt").stderr
+
+
+def test_batch():
+    Path("notes").mkdir()
+    Path("notes/a.txt").write_text("The note.")
+    Path("secret.txt").write_text("The secret.")
+    Path("in.csv").write_text("Name,file\nAna,a.txt\nBo,../secret.txt\n")
+    prompt("Hi {{name}} {{media url=file}}")
+    flags = ["batch", "in.csv", "--prompt", "a.prompt"]
+    assert "--files" in cli(*flags, "-o", "refused.jsonl").stderr
+    assert "outside" in cli(*flags, "-o", "out.jsonl", "--files", "notes").stderr
+    rows = {each["row"]: each for each in map(json.loads, Path("out.jsonl").read_text().splitlines())}
+    assert "Hi Ana" in rows[1]["text"]
+    assert "The secret" not in Path("out.jsonl").read_text()

@@ -149,6 +149,11 @@ def chat(**flags: Any) -> None:
     "-a", "--attach", multiple=True, help="What to send with each row, such as {file} or rules.pdf."
 )
 @_prompt_file_flags
+@click.option(
+    "--files",
+    type=click.Path(exists=True, file_okay=False),
+    help="The folder of a prompt file's media, which cells name.",
+)
 @_call_flags
 @click.option("-j", "--concurrency", type=click.IntRange(1), default=8, metavar="N", help="Calls at once: 8.")
 @click.option("--rate", type=_POSITIVE, metavar="N", help="At most this many requests a minute.")

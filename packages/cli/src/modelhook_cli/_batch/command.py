@@ -40,6 +40,7 @@ def run_batch(
     template: str | None,
     file: str | None,
     variables: Pairs,
+    files: str | None,
     attach: Sequence[str],
     schema: str | None,
     approve: Sequence[str],
@@ -71,7 +72,7 @@ def run_batch(
         stored = start(use)
         stored_prompt = prompt_file(file, dict(variables))
         found = find_model(stored, model or (stored_prompt.model if stored_prompt else None))
-        prompt = RowPrompt(template, attach, folder, stored_prompt, dict(variables))
+        prompt = RowPrompt(template, attach, folder, stored_prompt, dict(variables), files)
         wanted = schema_of(schema) if schema or not stored_prompt else stored_prompt.output
         approving = partial(views.approve, approved=approved_names(approve, flags["tools"]))
         options = call_options(

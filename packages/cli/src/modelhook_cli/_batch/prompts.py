@@ -9,7 +9,7 @@ from pathlib import Path
 from modelhook import ConfigError, InputError, Media, Message, load_attachments
 
 from .._call.attachments import attachments, file_or_url, is_url, names_loader
-from .._call.optional import PromptFile, with_parts
+from .._call.optional import PromptFile, with_files, with_parts
 from .table import Row, folded
 
 _FIELD = re.compile(r"\{\{|\}\}|\{([^{}|]+)(?:\|([^{}]*))?\}")
@@ -49,11 +49,14 @@ class RowPrompt:
         folder: str | None,
         file: PromptFile | None,
         values: Mapping[str, str],
+        files: str | None = None,
     ) -> None:
         """The files of a `folder` are attached unnamed. A prompt `file` takes columns as values."""
         if file and template:
             raise ConfigError("--prompt and --template each give the prompt. Leave one out.")
-        self._file, self._values = file, values
+        if files and not file:
+            raise ConfigError("--files is for the media of a prompt file. Name one with --prompt.")
+        self._file, self._values, self._files = file, with_files(file, values), files or folder
         self._folder = folder
         self._attachments = [
             each if each.columns else attachments(each.text) for each in map(Template, attach)
@@ -64,7 +67,8 @@ class RowPrompt:
         self.reads_files = bool(folder or in_attachments)
         self._template = Template(template or "{prompt}")
         self._needs_text = bool(template) or not (self.reads_files or file)
-        self.deciding = [file.source, values, *attach] if file else list(attach)
+        self.reads_files |= bool(files)
+        self.deciding = [file.source, values, files, *attach] if file else list(attach)
         self.text = self._template.text
         self.columns = (self._template.columns if self._needs_text else []) + in_attachments
         if file:
@@ -80,13 +84,14 @@ class RowPrompt:
         values = {name: given[folded(name)] for name in self._file.variables if folded(name) in given}
         for name in set(self._file.required) - values.keys() - self._values.keys():
             raise InputError(f"The cell {name!r} is empty.")
-        return with_parts(self._file.messages({**values, **self._values}), self._media(row))
+        messages = self._file.messages({**values, **self._values}, files=self._files)
+        return with_parts(messages, self._media(row))
 
     def _media(self, row: Row) -> list[Media]:
         parts: list[Media] = []
         for each in self._attachments:
             parts += _attached(each, row) if isinstance(each, Template) else each
-        if self._folder:
+        if self._folder and not (self._file and "file" in self._file.media):
             parts.append(file_or_url(str(Path(self._folder, Template("{file}").fill(row)).absolute())))
         return parts
 

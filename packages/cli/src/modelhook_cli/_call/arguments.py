@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, cast, get_args, get_origin
 
+import click
+from click.core import ParameterSource
+
 from modelhook import Fallback, Model, Options
 
 from .. import settings
@@ -44,9 +47,11 @@ def call_options(
     offered += [
         each for each in (file.tools if file else ()) if not isinstance(each, str) or each not in names
     ]
-    return cast(
-        Options, model_options(stored, model, file, options, fallback) | {"tools": offered} | as_given
-    )
+    own = model_options(stored, model, file, options, fallback) | {"tools": offered}
+    for name, value in file.options.items() if file else ():
+        if click.get_current_context().get_parameter_source(name) is not ParameterSource.COMMANDLINE:
+            as_given[name] = value
+    return cast(Options, own | as_given)
 
 
 def model_options(

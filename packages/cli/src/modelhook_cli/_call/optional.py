@@ -1,5 +1,6 @@
 """`--prompt FILE` and `-c`, which optional packages serve through entry points."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -7,6 +8,7 @@ from modelhook import ConfigError, InputError, Message, ToolLike
 from modelhook.plugins import did_you_mean
 
 from .. import _plugins
+from .attachments import file_or_url
 
 
 class PromptFile(Protocol):
@@ -16,12 +18,16 @@ class PromptFile(Protocol):
     config: Mapping[str, Any]
     tools: Sequence[ToolLike]
     output: dict[str, Any] | None
+    options: Mapping[str, Any]
+    media: Collection[str]
     variables: Collection[str]
     required: Collection[str]
     source: str
     """All the text that decides its messages."""
 
-    def messages(self, values: Mapping[str, Any]) -> list[Message]: ...
+    def messages(
+        self, values: Mapping[str, Any], history: Sequence[Message] = (), *, files: str | None = None
+    ) -> list[Message]: ...
 
 
 def prompt_file(path: str | None, values: Mapping[str, str]) -> PromptFile | None:
@@ -33,6 +39,16 @@ def prompt_file(path: str | None, values: Mapping[str, str]) -> PromptFile | Non
     for name in values.keys() - found.variables:
         raise ConfigError(f"{path} has no variable {name!r}.{did_you_mean(name, found.variables)}")
     return found
+
+
+def with_files(file: PromptFile | None, values: Mapping[str, str]) -> dict[str, Any]:
+    """`--var` is the user's own word, so for a media variable it may name any file."""
+    return {
+        name: file_or_url(text)
+        if file and name in file.media and not re.match(r"data:|[\[{]|$", text)
+        else text
+        for name, text in values.items()
+    }
 
 
 def with_parts(messages: Sequence[Message], parts: Sequence[Any]) -> list[Message]:

@@ -25,7 +25,7 @@ from modelhook import (
 from .._call.arguments import Pairs, call_options, find_model, model_options, start
 from .._call.attachments import attachments, piped_text
 from .._call.media import save_media
-from .._call.optional import continued, progress_saver, prompt_file, with_parts
+from .._call.optional import continued, progress_saver, prompt_file, with_files, with_parts
 from .._call.record import first_code_block, record, usage_line
 from .._call.schemas import schema_of
 from .._call.tools import approved_names
@@ -68,8 +68,8 @@ class Conversation:
         self.path = None if chat is None else claims.enter_context(claimed(chat))
         with tool_prints_aside():
             self._stored = start(use)
-            self._values = dict(variables)
-            self._file = template = prompt_file(file, self._values)
+            self._file = template = prompt_file(file, dict(variables))
+            self._values = with_files(template, dict(variables))
             last_model, earlier = continued(cid) if go_on or cid else (None, _load(self.path))
             self.model = find_model(self._stored, model or (template and template.model) or last_model)
             self._options = call_options(
@@ -113,12 +113,12 @@ class Conversation:
             parts.append(text)
         if self._file is None:
             return parts
-        turns = with_parts(self._file.messages(values), parts)
+        turns = with_parts(self._file.messages(values, self.chat.messages), parts)
         system = "\n\n".join(each.text for each in turns if each.role == "system")
         self._options["system"] = self._options["system"] or system or None
         turns = [each for each in turns if each.role != "system"]
         parts = list(turns.pop().parts) if turns and turns[-1].role == "user" else []
-        self._begin([*self.chat.messages, *turns])
+        self._begin(turns)
         return parts
 
     def switch_model(self, name: str) -> None:
