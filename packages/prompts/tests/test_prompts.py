@@ -173,6 +173,7 @@ def test_output_tools_and_helpers():
         ("Hi", "input: {schema: {a: [1]}}", "Picoschema"),
         ("Hi", "config: {topK: 1, top_k: 2}", "top_k twice"),
         ("Hi", "model: [", "line"),
+        ("Hi", "name: a\nmodel:\xa0a/b\nversion: b", "character '.xa0'"),
         ("{{role who}}", "", "never a variable"),
         ('{{role "tool"}}', "", "tool"),
         ('{{section "context"}}', "", "context"),

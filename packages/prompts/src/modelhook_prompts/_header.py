@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from dotpromptz import ParsedPrompt, parse_document, picoschema_to_json_schema
+from dotpromptz import FrontmatterError, ParsedPrompt, parse_document, picoschema_to_json_schema
 from jsonschema import Draft202012Validator, SchemaError
 from pydantic import TypeAdapter
 
@@ -36,7 +36,15 @@ def read_text(path: Path) -> str:
 
 def split(source: str) -> tuple[dict[str, Any], str]:
     """The header and the template."""
-    parsed: ParsedPrompt[Any] = parse_document(source)
+    if not source.strip():
+        raise ConfigError("The file is empty.")
+    try:
+        parsed: ParsedPrompt[Any] = parse_document(source)
+    except FrontmatterError as error:  # the cause may be a character that an editor does not show
+        line = source.split("\n")[error.line - 1 :][:1]
+        odd = re.search(r"[^\S \n]|[\x00-\x08\x0e-\x1f]", source.partition("\n---")[0])
+        hint = f" The header holds the character {odd[0]!r}." if odd else ""
+        raise ConfigError(f"{error} The line is {''.join(line)[:80]!r}.{hint}") from None
     if parsed.raw is None:
         if re.match(r"\s*(#.*\n\s*)*---\s*\n\s*\w+:", source):
             raise ConfigError("The --- that opens the header must be alone on its line, with no indent.")
