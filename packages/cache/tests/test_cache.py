@@ -383,3 +383,10 @@ def test_processes_share_a_file(tmp_path):
 def test_bad_arguments_are_named(wrong):
     with pytest.raises(ConfigError, match=next(iter(wrong))):
         Cache(**wrong)
+
+
+def test_hits_do_not_wait_for_the_rate_limit_of_a_batch():
+    cache, hourly = Cache(), modelhook.RateLimit(1, 3600)
+    for expected in False, True:
+        [result] = modelhook.batch("mock/echo", ["Hi"], middleware=[cache], rate_limit=hourly)
+        assert hit(result.reply) == expected
