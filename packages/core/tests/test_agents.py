@@ -283,3 +283,14 @@ def test_moving_on_from_a_paused_agent_tells_the_model_what_did_not_run():
         chat.send("go")
     chat.send("Never mind.")
     assert "awaited approval was not run" in chat.messages[2].tool_results[0].content
+
+
+def test_a_model_that_passes_on_the_usage_of_its_own_call_is_counted_once():
+    async def generate(request):
+        inner = scripted(paid(ToolCall("noop")), paid("ok"))
+        reply = await modelhook.agenerate(inner, messages=request.messages, tools=[noop])
+        yield reply.text
+        yield reply.usage
+
+    reply = modelhook.generate(own_model(generate), "go")
+    assert (reply.usage, reply.cost) == (Usage(16, 4), Decimal("0.02"))

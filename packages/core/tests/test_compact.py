@@ -147,3 +147,17 @@ def test_the_answer_that_is_to_be_given_as_json_is_not_summarised():
     modelhook.generate(model, "Well?", messages=history, tools=[page], output=int, middleware=[Compact(1000)])
     assert [each.role for each in model.requests[-1].messages] == ["user", "model", "user"]
     assert model.requests[-1].messages[1].text == answer
+
+
+def test_summaries_are_not_made_again_when_the_tools_or_the_system_message_change():
+    server = Server()
+    chat = Chat(
+        server.model,
+        middleware=[Compact(1000)],
+        messages=[Message.user("fact " * 50), Message.model("Noted.")] * 30,
+    )
+    chat.send("Well?")
+    made = len(server.summaries)
+    chat.send("And?", tools=[page])
+    chat.send("And now?", system="It is Monday.")
+    assert len(server.summaries) == made

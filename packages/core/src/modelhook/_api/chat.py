@@ -46,13 +46,21 @@ class Chat(Spending, Generic[T]):
     With `keep`, only the system message and that many earlier exchanges are kept.
     """
 
+    @overload
     def __init__(
-        self,
+        self: Chat[Any],
         model: str | Model,
         *,
-        output: TypeForm[T] | Schema | None = None,
+        output: Schema | None = None,
         keep: int | None = None,
         **options: Unpack[Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, model: str | Model, *, output: TypeForm[T], keep: int | None = None, **options: Unpack[Options]
+    ) -> None: ...
+    def __init__(
+        self, model: str | Model, *, output: Any = None, keep: int | None = None, **options: Any
     ) -> None:
         if keep is not None:
             check_count("keep", keep, 0)

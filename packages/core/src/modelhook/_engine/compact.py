@@ -49,7 +49,8 @@ class Compact:
         system = [each for each in request.messages if each.role == "system"]
         messages, saved = _without_notes([each for each in request.messages if each.role != "system"])
         limit = self._max_tokens or await _window_for(request)
-        room = limit - request_tokens(request.replace(messages=system))
+        free = limit - request_tokens(request.replace(messages=system))
+        room = _rounded_down(free)
         refusal: ModelhookError = ContextLengthError(
             f"The newest message does not fit in {limit} tokens beside the system message and the tools. "
             "Shorten it, or raise the limit of Compact."
@@ -60,7 +61,7 @@ class Compact:
             try:
                 key, notes = await self._notes(plan, saved, request, call_next)
                 kept = plan.apply(notes)
-                if (size := estimate_tokens(kept)) > room:
+                if estimate_tokens(kept) > free:
                     break
                 if kept != messages:
                     yield _adjustment(plan)
@@ -76,7 +77,7 @@ class Compact:
                     raise
                 refusal, size = error, min(room, estimate_tokens(plan.apply("")))
                 while room >= max(size, 1):  # by fixed steps, so that the next turn finds the same plan
-                    room = room * 3 // 4
+                    free = room = room * 3 // 4
             else:
                 if notes and key not in saved:
                     yield Opaque(provider_data=ProviderData(_ISSUER, {key: notes}))
@@ -124,6 +125,12 @@ class Compact:
             async for event in events:
                 turn.add(event)
         return turn.message().text.strip()
+
+
+def _rounded_down(tokens: int) -> int:
+    """To three binary digits, so that the plan and its summaries outlast small changes in the tools."""
+    step = 1 << max(tokens.bit_length() - 3, 0)
+    return tokens - tokens % step
 
 
 async def _window_for(request: Request) -> int:

@@ -305,7 +305,7 @@ class Run:
             text=message.text,
             output=output,
             finish_reason="tool_calls" if calls else turn.finish.reason,
-            usage=self.call.usage,
+            usage=self._scope.counted(self.call.usage),
             model=message.model_id or self._model.id,
             tool_calls=calls,
             citations=history.citations(messages, message),

@@ -56,6 +56,7 @@ class Scope:
         self.shared: list[Any] = list(registry.used)
         self.outer: list[Scope] = []
         """The calls that this one runs inside, the nearest first."""
+        self._counted: dict[int, Usage] = {}  # by identity, since a plugin may pass them on as its own
         self.working: set[str] = set()
         """The ids of the tool calls whose plain functions are running, which they may do after a timeout."""
         outer, step = _current.get() or (None, None)
@@ -117,7 +118,7 @@ class Scope:
 
     def charge(self, usage: Usage, attempt: Attempt, free: bool = False) -> Usage:
         """Counts usage toward this call, those around it and their budgets. Returns it with its model."""
-        if usage.model and any(usage is each for each in self.call.spent):  # passed on from a call inside it
+        if id(usage) in self._counted:
             return usage
         cost = Decimal(0) if free and usage.cost is None else usage.cost
         usage = replace(usage, model=usage.model or attempt.model.id, server=attempt.server, cost=cost)
@@ -126,6 +127,12 @@ class Scope:
             scope.call.spent.append(usage)
         if self.budgets:
             book_usage(self.budgets, usage)
+        return self.counted(usage)
+
+    def counted(self, usage: Usage) -> Usage:
+        """Notes that the calls around this one have counted it."""
+        for scope in self.outer:
+            scope._counted[id(usage)] = usage
         return usage
 
     def describe(self, error: ModelhookError) -> None:
