@@ -258,3 +258,9 @@ def test_a_model_may_think_if_the_server_lists_no_capabilities(server, call, thi
     server.say(*pieces)
     reply = call(MODEL, "Hi", config={"think": think})
     assert (reply.thinking, reply.text) == ("Hm.", "Yes.")
+
+
+def test_a_reply_that_the_server_stopped_for_repeating_says_so(server, call):
+    server.say("print(2)", *["{}"] * 31, done=False)
+    with pytest.raises(modelhook.IncompleteReplyError, match="keeps repeating"):
+        call(MODEL, "Hi", middleware=[modelhook.Retry(attempts=1)])

@@ -27,6 +27,9 @@ from ._options import GenerationConfig
 from ._thinking import check_switch, check_think, splitter_for
 from ._window import CloudWindow, Window
 
+_REPEATED = (
+    " Ollama stops a model that keeps repeating one token. Try a higher temperature or repeat_penalty."
+)
 _COUNTS = ("prompt_eval_count", "eval_count", "prompt_eval_cached_count")
 
 
@@ -62,7 +65,8 @@ async def chat(
             continue
         usage, reason = reader.usage, reader.reason
         if usage is None:
-            raise IncompleteReplyError(f"The reply of {request.model.id} was cut off.")
+            why = _REPEATED if reader.ends_in_a_loop() else ""
+            raise IncompleteReplyError(f"The reply of {request.model.id} was cut off.{why}")
         yield usage
         if reason not in ("stop", "length"):
             raise IncompleteReplyError(f"{request.model.id} ended with {reason!r}.", reason=reason)
@@ -131,6 +135,9 @@ class _Reader:
                 self._said.append(text)
             return text
         return None
+
+    def ends_in_a_loop(self) -> bool:
+        return bool(re.search(r"(.{1,20})\1{20}\Z", "".join(self._said)[-420:], re.DOTALL))
 
     def lost_a_call(self) -> bool:
         """Whether the text breaks off where a call would start, with more tokens spent than it can hold."""
