@@ -63,6 +63,10 @@ class Exchange:
         return sum(self.spent, Usage())
 
     @property
+    def wants_json(self) -> bool:
+        return "output" in self.options or "output" in self.offer.served.options
+
+    @property
     def left_to_client(self) -> set[str]:
         return self.offer.served.left_to_client | {tool.name for tool in self.tools}
 
@@ -97,7 +101,7 @@ class Exchange:
 
         async def save(messages: list[Message]) -> None:
             steps = self._steps_in(messages)
-            if this.steps or any(each.role == "tool" for each in steps[len(shown) :]):
+            if steps and steps[-1].role == "tool":  # as it also is just before a tool starts
                 await this.save(steps)
 
         if this.ending is not None or (earlier and self._has_ended()):
@@ -144,6 +148,8 @@ class Exchange:
             "tools": [*served.tools, *self.tools],
             "middleware": [*self.middleware, *served.middleware],
         }
+        if outlet and self.wants_json:
+            options["output_retries"] = 0  # text that has been sent cannot be taken back
         if served.approved:
             options["approve"] = served.approver(options.get("approve", {}))
         try:

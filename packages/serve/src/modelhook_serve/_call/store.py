@@ -66,7 +66,7 @@ class Store:
 
 def store_at(place: str | os.PathLike[str] | None) -> Store:
     """By default the records lie in the history's database. That does not turn the history on."""
-    return Store(History(place).shared, str(place))
+    return Store(History(place).shared, str(place or ""))
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:

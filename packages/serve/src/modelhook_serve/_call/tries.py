@@ -14,55 +14,16 @@ import json
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import modelhook
 from modelhook import Message
 
+from .pulse import BEAT_SECONDS, Pulse, alive
 from .store import DAY, Store, digest, new_token, uninterrupted
 
 _RETRY_SECONDS = 15 * 60
-_BEAT_SECONDS = 0.25
-_DEAD_AFTER_SECONDS = 15
 _FAILED = ""
-
-
-@dataclass
-class _Pulse:
-    """Shows that this worker is alive, for as long as it has a try running."""
-
-    store: Store
-    name: str = field(default_factory=new_token)
-    users: int = 0
-    begun: asyncio.Event = field(default_factory=asyncio.Event)
-
-    def __post_init__(self) -> None:
-        self.task = asyncio.create_task(self._beat())
-
-    async def _beat(self) -> None:
-        while True:
-            with suppress(Exception):  # a try's own writes report a store that is down
-                await self.store.put(f"alive/{self.name}", new_token(), _DEAD_AFTER_SECONDS)
-            self.begun.set()
-            await asyncio.sleep(_BEAT_SECONDS)
-
-
-_pulses: dict[tuple[asyncio.AbstractEventLoop, str], _Pulse] = {}
-
-
-@asynccontextmanager
-async def _alive(store: Store) -> AsyncIterator[_Pulse]:
-    key = asyncio.get_running_loop(), store.place
-    pulse = _pulses[key] = _pulses.get(key) or _Pulse(Store(store.records, store.place))
-    pulse.users += 1
-    try:
-        await pulse.begun.wait()
-        yield pulse
-    finally:
-        pulse.users -= 1
-        if not pulse.users:
-            _pulses.pop(key).task.cancel()
 
 
 class Try:
@@ -92,10 +53,10 @@ class Try:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Set `ending` inside the block."""
-        async with _alive(self._store) as pulse:
+        async with alive(self._store) as pulse:
             try:
                 while not self._name:
-                    await uninterrupted(self._begin(await self._failed_try(pulse.store), pulse.name))
+                    await uninterrupted(self._begin(await self._failed_try(pulse), pulse.worker))
                 yield
                 if self._claimed:
                     await self._succeed()
@@ -111,13 +72,15 @@ class Try:
             self._name, self.ending = json.loads(done)
         else:
             name = f"{failed}+" if failed else self._request if self._keyed else new_token()
-            if not await self._store.add(self._key(name), worker):
+            if not (failed or self._keyed):  # nobody else wants this name, and a claim is slower
+                await self._store.put(self._key(name), worker)
+            elif not await self._store.add(self._key(name), worker):
                 return
             self._name, self._claimed = name, True
         if (failed or self._says_retry) and (saved := await self._store.get(f"steps/{self.job}")):
             self.steps = modelhook.load_messages(saved)
 
-    async def _failed_try(self, pulses: Store) -> str | None:
+    async def _failed_try(self, pulse: Pulse) -> str | None:
         """A request that says it is a retry waits for running tries to end.
 
         Any other may be a second client's, so it waits only to see that their workers are alive.
@@ -127,16 +90,16 @@ class Try:
         while True:
             found = await self._store.find(self._key(""))
             tries = {name: worker for name, worker in found.items() if f"{name}+" not in found}
-            alive = await pulses.get_many({f"alive/{worker}" for worker in tries.values() if worker})
+            living = await pulse.beats_of(set(tries.values()) - {_FAILED})
             for name, worker in tries.items():
-                if f"alive/{worker}" not in alive:
+                if worker not in living:
                     return name
             watched = set(tries) if watched is None else watched & tries.keys()
-            beats |= alive.items()
+            beats |= living.items()
             seen = Counter(worker for worker, _ in beats)
-            if not tries or not (self._says_retry or any(seen[f"alive/{tries[n]}"] < 3 for n in watched)):
+            if not tries or not (self._says_retry or any(seen[tries[name]] < 3 for name in watched)):
                 return None
-            await asyncio.sleep(_BEAT_SECONDS)
+            await asyncio.sleep(BEAT_SECONDS)
 
     async def _succeed(self) -> None:
         if self.steps:
@@ -146,13 +109,12 @@ class Try:
 
     async def _fail(self) -> None:
         if not self.steps and self._name == self.job:
+            await self._store.delete(f"done/{self._request}")  # a retry must not get an older reply
             return await self._forget()
         for name in self._names():  # the earlier ones stay as claims, and expire first
             await self._store.put(self._key(name), _FAILED, self._seconds)
 
     async def _forget(self) -> None:
-        if not self.steps:  # a retry of this request must not get an older request's reply
-            await self._store.delete(f"done/{self._request}")
         for name in self._names():
             await self._store.delete(self._key(name))
 

@@ -106,13 +106,11 @@ async def tell(exchange: Exchange, outlet: Outlet | None, write: Callable[[str, 
                 )
             write("image", part)
 
-    if "output" in exchange.options and (outlet is None or exchange.tools or exchange.offer.served.tools):
+    if exchange.wants_json and (outlet is None or exchange.tools or exchange.offer.served.tools):
         await exchange.run(lambda chunk: None, None)
         for chunk in chunks_of([each for each in exchange.steps if each.role == "model"][-1:]):
             show(chunk)
     else:
-        if "output" in exchange.options:
-            exchange.options["output_retries"] = 0  # text that has been sent cannot be taken back
         await exchange.run(show, outlet)
     if exchange.waiting:
         raise Refusal(
