@@ -8,7 +8,7 @@ import httpx2
 import pytest
 from serving import UiChat, events, serving, until
 
-from modelhook import ProviderError, Retry, ToolCall
+from modelhook import NotStarted, ProviderError, Retry, ToolCall
 from modelhook_mock import scripted
 from modelhook_serve import ServedModel
 
@@ -106,3 +106,18 @@ def test_regenerating_after_an_error_shows_the_step_and_does_not_repeat_it(maili
         chat.body = {"trigger": "regenerate-message"}
         chat.send()
     assert (chat.text, chat.tools()[0]["output"], sent) == ("Sent.", 1, [1])
+
+
+def test_a_tool_that_never_started_runs_on_the_retry(sent):
+    failures = [NotStarted("No connection.")]
+
+    def send() -> int:
+        """Send the email."""
+        if failures:
+            raise failures.pop()
+        sent.append(1)
+        return len(sent)
+
+    with serving([ServedModel(scripted(ToolCall("send"), send_then_tell), tools=[send])]) as site:
+        assert site.chat().json()["error"]["code"] == "tool_failed"
+        assert text_of(site.chat()) == "Sent 1."

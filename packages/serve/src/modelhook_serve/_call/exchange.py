@@ -101,7 +101,8 @@ class Exchange:
 
         async def save(messages: list[Message]) -> None:
             steps = self._steps_in(messages)
-            if steps and steps[-1].role == "tool":  # as it also is just before a tool starts
+            # A result comes just before its tool starts, and is taken back if the tool never did.
+            if steps and (steps[-1].role == "tool" or (this.steps and steps[-1].tool_calls)):
                 await this.save(steps)
 
         if this.ending is not None or (earlier and self._has_ended()):
