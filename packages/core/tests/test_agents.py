@@ -214,6 +214,12 @@ def test_a_stream_shows_an_agents_steps_apart_from_its_own_text():
     assert "".join(chunk.text for chunk in chunks) == "Outer."
 
 
+def test_an_agents_chunks_belong_to_the_turn_that_called_it():
+    helper = modelhook.agent("mock/echo", name="helper", description="")
+    chunks = modelhook.stream(scripted(ToolCall("noop"), asks(helper), "ok"), "go", tools=[helper, noop])
+    assert {chunk.turn for chunk in chunks if chunk.agent} == {2}
+
+
 async def test_cancelling_a_call_stops_the_calls_on_its_tools_thread():
     outcomes = asyncio.Queue()
     loop = asyncio.get_running_loop()

@@ -349,3 +349,24 @@ def test_resuming_when_only_the_json_is_owed_offers_no_tools(refund):
     with pytest.raises(modelhook.ProviderError):
         chat.send("go")
     assert (chat.send().output, model.requests[-1].tools) == (7, ())
+
+
+@pytest.mark.parametrize("choice", ["required", "send"])
+def test_resuming_does_not_force_a_second_call(call, choice):
+    sent = []
+
+    def send():
+        sent.append(1)
+
+    def turn(request):
+        return "Sent." if request.tool_choice == "auto" else ToolCall("send")
+
+    model = scripted(turn, modelhook.ProviderError("Down."), turn, turn)
+    with pytest.raises(modelhook.ProviderError) as caught:
+        call(model, "go", tools=[send], tool_choice=choice)
+    reply = call(model, messages=caught.value.messages, tools=[send], tool_choice=choice)
+    assert (reply.text, sent) == ("Sent.", [1])
+    by_hand = call(
+        scripted(turn), messages=caught.value.messages, tools=[send], tool_choice=choice, run_tools=False
+    )
+    assert [each.name for each in by_hand.tool_calls] == ["send"]

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 import modelhook
-from modelhook import Capabilities, Chat, Compact, Message, ToolCall, estimate_tokens
+from modelhook import Capabilities, Chat, Compact, Finish, Message, Thinking, ToolCall, Usage, estimate_tokens
 from modelhook_mock import scripted
 
 
@@ -41,7 +41,9 @@ def test_any_conversation_stays_inside_the_limit_whole_and_paired(seed):
     chance, server = random.Random(seed), Server()
     chat = Chat(server.model, system="Be brief.", tools=[page], middleware=[Compact(max_tokens=1000)])
     prompts = [
-        chance.choice([f"{n} read {chance.choice([5, 150, 3000])}", f"{n} " + "fact " * chance.randrange(80)])
+        chance.choice(
+            [f"{n} read {chance.choice([5, 150, 3000]) + n}", f"{n} " + "fact " * chance.randrange(80)]
+        )
         for n in range(60)
     ]
     replies = [chat.send(prompt) for prompt in prompts]
@@ -161,3 +163,30 @@ def test_summaries_are_not_made_again_when_the_tools_or_the_system_message_chang
     chat.send("And?", tools=[page])
     chat.send("And now?", system="It is Monday.")
     assert len(server.summaries) == made
+
+
+@pytest.mark.parametrize("short", [[], ["Half a no"], modelhook.UnsupportedError("Thinking needs more.")])
+def test_a_model_that_thinks_gets_room_for_a_summary_and_outer_middleware_sees_its_usage(short):
+    def turn(request):
+        if request.config.max_output_tokens is None:
+            return ["Whole notes.", Usage(1, 1)]
+        return [Thinking("Hm."), *short, Usage(1, 1), Finish("length")] if isinstance(short, list) else short
+
+    async def count(request, call_next):
+        async for event in call_next(request):
+            seen.extend([event] if isinstance(event, Usage) else [])
+            yield event
+
+    model, seen = scripted(*[turn] * 20), []
+    history = [Message.user("fact " * 50), Message.model("Noted.")] * 20
+    reply = modelhook.generate(model, "Well?", messages=history, middleware=[count, Compact(1000)])
+    assert "Whole notes." in model.requests[-1].messages[0].text
+    assert "Half" not in model.requests[-1].messages[0].text
+    assert seen == reply.spent
+
+
+def test_a_long_text_is_summarised_in_whole_words():
+    server, words = Server(), [f"user{number}@example.com" for number in range(500)]
+    history = [Message.user(" ".join(words)), Message.model("Noted.")]
+    modelhook.generate(server.model, "Well?", messages=history, middleware=[Compact(1000)])
+    assert [word for text in server.summaries for word in text.split() if "@" in word] == words

@@ -22,11 +22,10 @@ from .._tools.errors import ApprovalRequired
 from .._tools.kinds import Tool, ToolOutput
 from .generate import Options
 
+_TASK = "The whole request, with every name, number and detail. The agent cannot see this conversation."
 _PARAMETERS = {
     "type": "object",
-    "properties": {
-        "task": {"type": "string", "minLength": 1, "description": "The task, with all that it needs."}
-    },
+    "properties": {"task": {"type": "string", "minLength": 1, "description": _TASK}},
     "required": ["task"],
     "additionalProperties": False,
 }
@@ -98,7 +97,9 @@ class _Agent(Resumable):
         run = Run(self.model, **options, on_change=keep)
         run.conversation.starting = results.starting
         try:
-            reply = await run.finish(execution.reader and _Relay(execution.reader, call))
+            reply = await run.finish(
+                execution.reader and _Relay(execution.reader, call, execution.scope.turn)
+            )
         except ApprovalRequired as pause:
             pause.calls = [_inside(call, each) for each in pause.calls]
             raise
@@ -138,9 +139,10 @@ class _Relay:
 
     outer: Reader
     call: ToolCall
+    turn: int
 
     def put(self, item: Chunk) -> bool:
-        return self.outer.put(Chunk(agent=self.call, inner=item))
+        return self.outer.put(Chunk(turn=max(self.turn, 1), agent=self.call, inner=item))
 
     async def drained(self) -> None:
         await self.outer.drained()

@@ -207,10 +207,13 @@ def last_exchanges(history: list[Message], count: int) -> list[Message]:
     return [message for message in history[:cut] if message.role == "system"] + history[cut:]
 
 
+def since_prompt(history: Sequence[Message]) -> list[Message]:
+    return list(takewhile(lambda message: not is_prompt(message), reversed(history)))[::-1]
+
+
 def citations(history: Sequence[Message], last: Message) -> list[Citation]:
     """The last model turn's citations, then the other sources found since the prompt, without spans."""
-    exchange = list(takewhile(lambda message: not is_prompt(message), reversed(history)))
-    earlier = [each for message in reversed(exchange) if message is not last for each in message.citations]
+    earlier = [each for message in since_prompt(history) if message is not last for each in message.citations]
     if not earlier:
         return list(last.citations)
     cited = {replace(each, start=None, end=None) for each in last.citations}

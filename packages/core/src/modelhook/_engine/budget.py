@@ -62,7 +62,7 @@ class Budget:
         ):
             if limit is not None and spent >= limit:
                 raise BudgetError(
-                    f"The budget of {limit} {unit} is used up ({spent} spent). Resume with a larger one."
+                    f"The budget is used up ({unit}: {spent} of {limit}). Resume with a larger one."
                 )
 
 

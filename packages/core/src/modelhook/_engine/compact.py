@@ -4,14 +4,22 @@ import hashlib
 import sys
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from .._base.arguments import check_count
-from .._base.errors import ConfigError, ContextLengthError, InputError, ModelhookError, ProviderError
+from .._base.errors import (
+    ConfigError,
+    ContextLengthError,
+    InputError,
+    ModelhookError,
+    ProviderError,
+    ReplyError,
+    UnsupportedError,
+)
 from .._content.events import Adjustment, Event, Usage
 from .._content.messages import Message
-from .._content.parts import Media, Opaque, ProviderData, Text, ToolCall, ToolResult
+from .._content.parts import Media, Opaque, ProviderData, Text, Thinking, ToolCall, ToolResult
 from .._content.tokens import estimate_tokens, shortened, text_tokens
 from .._models.model import Handler, Model, Request
 from .._models.turn import Turn
@@ -28,6 +36,46 @@ _ASK = (
     "preferences, decisions and results, one short line for each, in at most {words} words. "
     "Leave out small talk."
 )
+
+
+@dataclass
+class _Writer:
+    """Asks for summaries through the middleware inside `Compact`, such as a fallback."""
+
+    request: Request
+    model: str | Model | None
+    call_next: Handler
+    told: list[Event] = field(default_factory=list)
+    """The usage and adjustments that the middleware outside has yet to hear of."""
+
+    async def summary(self, text: str, plan: Plan) -> str:
+        """A small model may ramble without a limit, but one that thinks first may need more than that."""
+        prompt = Message.user(_ASK.format(text=text, words=min(plan.notes_room // 4, 500)))
+        try:
+            turn = await self._ask(prompt, min(plan.room // 3, 8192))
+            if not _ran_out_thinking(turn):
+                return turn.message().text.strip()
+        except (ReplyError, UnsupportedError) as error:
+            if isinstance(error, ReplyError) and error.reason != "length":
+                raise
+        return (await self._ask(prompt, None)).message().text.strip()
+
+    async def _ask(self, prompt: Message, limit: int | None) -> Turn:
+        asking = self.request if self.model is None else for_model(self.request, self.model, {})
+        config = asking.config.model_copy(update={"max_output_tokens": limit, "stop_sequences": None})
+        asked = Request(asking.model, (prompt,), config, asking.registry, deadline=asking.deadline)
+        turn = Turn()
+        async with aclosing(self.call_next(asked)) as events:
+            async for event in events:
+                turn.add(event)
+                if isinstance(event, Adjustment | Usage):
+                    self.told.append(event)
+        return turn
+
+
+def _ran_out_thinking(turn: Turn) -> bool:
+    thought = any(each.thinking_tokens for each in turn.spent) or Thinking in map(type, turn.message().parts)
+    return thought and turn.finish.reason == "length"
 
 
 class Compact:
@@ -55,11 +103,14 @@ class Compact:
             f"The newest message does not fit in {limit} tokens beside the system message and the tools. "
             "Shorten it, or raise the limit of Compact."
         )
+        writer = _Writer(request, self._model, call_next)
         while room >= _LEAST_ROOM:
             plan = Plan(messages, room)
             delivering = False
             try:
-                key, notes = await self._notes(plan, saved, request, call_next)
+                key, notes = await self._notes(plan, saved, writer)
+                while writer.told:
+                    yield writer.told.pop(0)
                 kept = plan.apply(notes)
                 if estimate_tokens(kept) > free:
                     break
@@ -84,9 +135,7 @@ class Compact:
                 return
         raise refusal
 
-    async def _notes(
-        self, plan: Plan, saved: dict[str, str], request: Request, call_next: Handler
-    ) -> tuple[str, str]:
+    async def _notes(self, plan: Plan, saved: dict[str, str], writer: _Writer) -> tuple[str, str]:
         """The notes for the plan's last cut, and the key under which they are kept."""
         digest, key, notes = hashlib.sha256(), "", ""
         missing: list[tuple[str, list[str]]] = []
@@ -98,33 +147,14 @@ class Compact:
                 notes, missing = known, []
         for each, lines in missing:
             for text in _in_pieces("\n".join(lines), plan.room * 2 // 3):
-                notes = f"{notes}\n{await self._summary(text, plan, request, call_next)}".strip()
-                if (
-                    text_tokens(notes) > plan.notes_room
-                ):  # each rewriting loses facts, so the oldest half stays
+                notes = f"{notes}\n{await writer.summary(text, plan)}".strip()
+                # Each rewriting loses facts, so the oldest half stays.
+                if text_tokens(notes) > plan.notes_room:
                     oldest = shortened(notes, plan.notes_room // 2).rpartition("\n")[0]
-                    newer = await self._summary(notes[len(oldest) :], plan, request, call_next)
+                    newer = await writer.summary(notes[len(oldest) :], plan)
                     notes = shortened(f"{oldest}\n{newer}".strip(), plan.notes_room)
             self._remembered = dict(list(self._remembered.items())[1 - _MOST_REMEMBERED :]) | {each: notes}
         return key, notes
-
-    async def _summary(self, text: str, plan: Plan, request: Request, call_next: Handler) -> str:
-        """It goes through the middleware inside this one, such as a redactor or a fallback."""
-        asking = request if self._model is None else for_model(request, self._model, {})
-        limits = {"max_output_tokens": min(plan.room // 3, 8192), "stop_sequences": None}
-        prompt = Message.user(_ASK.format(text=text, words=min(plan.notes_room // 4, 500)))
-        turn = Turn()
-        asked = Request(
-            asking.model,
-            (prompt,),
-            asking.config.model_copy(update=limits),
-            asking.registry,
-            deadline=request.deadline,
-        )
-        async with aclosing(call_next(asked)) as events:
-            async for event in events:
-                turn.add(event)
-        return turn.message().text.strip()
 
 
 def _rounded_down(tokens: int) -> int:
@@ -173,9 +203,15 @@ def _transcript(messages: Sequence[Message]) -> Iterator[str]:
                     yield f"Result of {part.name}: {shortened(part.text, _MOST_RESULT_TOKENS)}"
 
 
-def _in_pieces(text: str, tokens: int) -> list[str]:
-    size = len(text) // (text_tokens(text) // tokens + 1) + 1
-    return [text[start : start + size] for start in range(0, len(text), size)]
+def _in_pieces(text: str, tokens: int) -> Iterator[str]:
+    """Cuts between lines or words where it can, since no model or redactor knows half of a number."""
+    size, start = len(text) * tokens // max(text_tokens(text), 1), 0
+    while start < len(text):
+        end = start + size
+        if end < len(text):
+            end = text.rfind("\n", end - size // 2, end) + 1 or text.rfind(" ", start, end) + 1 or end
+        yield text[start:end]
+        start = end
 
 
 def _adjustment(plan: Plan) -> Adjustment:

@@ -94,7 +94,6 @@ class Run:
         self.follow(messages)
         self._reader: Reader | None = None
         self._parts: list[Part] = []
-        self._turns = 0
         self._turn: Turn | None = None
 
     def follow(self, messages: Iterable[Message] | None) -> None:
@@ -158,6 +157,8 @@ class Run:
             self._check_resumable(calls)
             await self._answer(calls, resumed=True)
             request = self._after_tools(request)
+        elif self._tool_choice != "auto" and self._was_forced(request.messages):
+            request = self._after_tools(request)
 
         tool_turns = rejections = 0
         restart = False
@@ -214,6 +215,14 @@ class Run:
                     "or pass its function in tools= to have it run."
                 )
 
+    def _was_forced(self, messages: Sequence[Message]) -> bool:
+        """Whether this resumes a call that has had its forced turn. Another would repeat the effect."""
+        calls = [call for message in history.since_prompt(messages) for call in message.tool_calls]
+        toolbox = self._toolbox
+        return any(self._tool_choice in ("required", call.name) for call in calls) and all(
+            toolbox.tool_for(call) and toolbox.runs_here(call, self._run_tools) for call in calls
+        )
+
     def _after_tools(self, request: Request) -> Request:
         """A forced choice binds the first turn only. A model that will not let go of a call must answer."""
         if stuck := self._dispatcher.repeats.wasted_turns > 1:
@@ -234,13 +243,13 @@ class Run:
         """One model turn."""
         self._scope.check()
         request = await self._toolbox.narrow(request, self.call.adjustments)
-        self._turns += 1
+        self._scope.turn += 1
         turn = self._turn = Turn()
         reader = self._reader
         partial = PartialJson() if reader and self._output else None
         try:
             if reader and restart:
-                reader.put(Chunk(turn=self._turns, restart=True))
+                reader.put(Chunk(turn=self._scope.turn, restart=True))
             async for event in self._chain.open(request):
                 if type(event) is ToolCall:
                     event = self.conversation.with_own_id(event, self._toolbox.may_need_approval(event))
@@ -255,17 +264,19 @@ class Run:
         if not turn.message().parts:
             raise MalformedReplyError("Middleware gave an empty reply. Yield the events of call_next.")
         if reader and partial and partial.catch_up() and partial.value is not None:
-            reader.put(Chunk(turn=self._turns, partial=partial.value))
+            reader.put(Chunk(turn=self._scope.turn, partial=partial.value))
         self.call.adjustments += turn.adjustments
         return turn
 
     def _chunk(self, event: Event, partial: PartialJson | None) -> Chunk | None:
         if isinstance(event, str | Text):
             text = event if isinstance(event, str) else event.text
-            return Chunk(text, self._turns, None, partial.add(text) if partial else None) if text else None
+            return (
+                Chunk(text, self._scope.turn, None, partial.add(text) if partial else None) if text else None
+            )
         if isinstance(event, Part | Citation):
             shown = event if isinstance(event, Citation) else self._toolbox.shown(event)
-            return Chunk("", self._turns, shown, partial.value if partial else None)
+            return Chunk("", self._scope.turn, shown, partial.value if partial else None)
         return None
 
     async def _keep(self, turn: Turn, *, ask_for_json: bool = False) -> Message:
@@ -292,7 +303,7 @@ class Run:
             self._parts += (shown := [toolbox.shown(result) for _, result in done])
             if reader:
                 for part in [*shown, *results.citations]:
-                    reader.put(Chunk(turn=max(self._turns, 1), part=part))
+                    reader.put(Chunk(turn=max(self._scope.turn, 1), part=part))
         self._dispatcher.repeats.note(done, toolbox.may_repeat)
         await self.conversation.save()
         if reader:

@@ -51,6 +51,8 @@ class Scope:
         self.call = call
         registry = call.registry
         self.budgets = budgets_in(budget)
+        self.turn = 0
+        """The number of the latest model turn."""
         self.retrying = False
         """Whether a `Retry` of the program's own has this turn in hand."""
         self.shared: list[Any] = list(registry.used)
