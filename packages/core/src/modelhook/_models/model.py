@@ -53,7 +53,8 @@ class Request(Generic[C]):
     @property
     def options(self) -> dict[str, Any]:
         """The fields of `config` that are not None."""
-        return {name: value for name, value in self.config if value is not None}
+        given = vars(self.config) | (self.config.model_extra or {})
+        return {name: value for name, value in given.items() if value is not None}
 
     def replace(self, **changes: Any) -> Request[C]:
         """A copy with some fields changed."""

@@ -17,10 +17,13 @@ from .kinds import ServerTool, Tool, ToolContext, Toolset, is_context, options_o
 from .signature import InvalidArguments, read_signature
 
 _signature = cached(read_signature)
+_open_signature = cached(open_signature)
 
 
 def as_tool(item: Any) -> Tool | ServerTool | Toolset:
     """A tool object as it is, or a function as a `Tool`."""
+    if type(item) is Tool:
+        return item
     if not inspect.isfunction(item):
         if isinstance(item, Tool | ServerTool | Toolset):
             return item
@@ -54,7 +57,7 @@ def bind(tool: Tool, context: ToolContext) -> Callable[[], Any]:
 
 
 def _bind_keywords(function: Callable[..., Any], context: ToolContext) -> Callable[[], Any]:
-    signature = open_signature(function)
+    signature = _open_signature(function)
     keywords = copy.deepcopy(context.call.arguments)  # the history keeps what the model wrote
     keywords |= {name: context for name, each in signature.parameters.items() if is_context(each.annotation)}
     try:

@@ -15,6 +15,7 @@ from ._route import Route
 IDLE_SECONDS = 15
 MOST_IDLE = 64
 SURPLUS_SECONDS = 1.0  # so that one burst may leave its connections to the next
+HEADERS = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "modelhook"}
 
 
 class Client:
@@ -82,7 +83,7 @@ def _httpx_client(route: Route, for_many: bool) -> Any:
         transport = httpx2.AsyncHTTPTransport(**options)
     return httpx2.AsyncClient(
         transport=transport,
-        headers={"user-agent": "modelhook", "accept-encoding": "gzip"},
+        headers=HEADERS,
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),  # callers with other keys share a client
         trust_env=False,
     )

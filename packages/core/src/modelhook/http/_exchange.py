@@ -33,13 +33,15 @@ class Exchange:
         if (client := self._users) is None:
             self._ours = await _clients.acquire(route_to(self._address))
             client = self._ours.httpx
+            if isinstance(body := content.get("content"), bytes):
+                return await self._begin(client, self._small_request(method, headers, body, timeout))
         elif client.is_closed:
             raise ConfigError("The client in http_client has been closed.")
         else:
             url = str(url)
             if client.timeout != self._httpx.Timeout(5):  # httpx's default is too short for a model
                 timeout = client.timeout
-        # aiohttp's clock starts once the body is sent, which a server may never allow.
+        # aiohttp's clock starts once the body is sent, which a server may never allow for a large one.
         silence = asyncio.timeout(SILENCE_SECONDS if self._ours else None)
         if isinstance(pieces := content.get("content"), AsyncIterable):
             if self._blocks:
@@ -51,8 +53,24 @@ class Exchange:
             await anext(self.chunks)
         else:
             async with silence:
-                self.response = await client.send(request, stream=True, follow_redirects=False)
-            self.chunks = self.response.aiter_bytes()
+                await self._begin(client, request)
+
+    async def _begin(self, client: Any, request: Any) -> None:
+        self.response = await client.send(request, stream=True, follow_redirects=False)
+        self.chunks = self.response.aiter_bytes()
+
+    def _small_request(self, method: str, headers: dict[str, str], body: bytes, timeout: Any) -> Any:
+        """Our client has no cookies or base URL to merge in, so this spares the cost of `build_request`."""
+        request = self._httpx.Request(
+            method,
+            self._address.url,
+            headers={"host": self._address.host, **_clients.HEADERS, "content-length": str(len(body))}
+            | headers,
+            stream=self._httpx.ByteStream(body),
+            extensions={"timeout": self._httpx.Timeout(timeout).as_dict()},
+        )
+        request.read()
+        return request
 
     def _blocking(self, request: Any) -> Iterator[bytes]:
         """Yields once when the headers have come. A response that comes after a cancellation is closed."""

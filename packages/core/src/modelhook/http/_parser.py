@@ -24,7 +24,8 @@ class Parser:
 
     def carefully(self, text: bytes, *, last: bool = False) -> Any:
         """Counts the cost first, and explains a failure."""
-        self._count(text)
+        if len(text) > HARMLESS_BYTES or not last:
+            self._count(text)
         try:
             return self.quickly(text.removeprefix(BOM_UTF8))
         except ValueError as error:

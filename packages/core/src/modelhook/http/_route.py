@@ -27,6 +27,8 @@ class Address:
 
     url: httpx2.URL
     origin: str
+    host: str
+    """The Host header."""
     login: dict[str, str]
     """The authorization header, if the URL had a user name."""
     is_local: bool
@@ -50,7 +52,9 @@ def parse(text: str, what: str = "The provider's base URL") -> Address:
             user = b64encode(f"{url.username}:{url.password}".encode()).decode()
             login = {"authorization": f"Basic {user}"} if url.userinfo else {}
             origin = f"{url.scheme}://{url.netloc.decode()}"
-            return Address(url.copy_with(userinfo=b"", fragment=None), origin, login, is_loopback(origin))
+            url = url.copy_with(userinfo=b"", fragment=None)
+            host = httpx2.Request("GET", url).headers["host"]
+            return Address(url, origin, host, login, is_loopback(origin))
     raise ConfigError(f"{what} must look like https://host or http://host:port.")
 
 

@@ -19,6 +19,7 @@ _STOPS = {"stop", "tool_calls", "tool_call", "tool_use", "function_call", "stop_
 _STOPS |= {"eos", "eos_token", "end", "end_turn", "complete", "completed"}
 _LENGTHS = {"length", "max_tokens", "model_length", "model_context_window_exceeded"}
 _BLOCKS = {"content_filter", "content_filtered", "sensitive", "safety", "refusal", "guardrail_intervened"}
+_PLAIN = {"role", "content"}
 _STEP_NAMES = {"search": "web_search", "browser_search": "web_search", "python": "code_execution"}
 
 
@@ -73,7 +74,7 @@ class ChatDecoder:
             self.started = True
             if not delta:
                 continue
-            if len(delta) > 1 or "content" not in delta:
+            if not delta.keys() <= _PLAIN:
                 yield from self._beside_text(delta, whole)
             if content := delta.get("content"):
                 if isinstance(content, str) and self._splitter.answering:
