@@ -12,6 +12,7 @@ import wide
 # Each is a program of its own in this folder.
 PROGRAMS = {
     "cache": "the response cache, and prompt files",
+    "history": "the stored history",
     "live": "live audio",
     "local": "file and tool search",
     "command": "the command, beside llm",

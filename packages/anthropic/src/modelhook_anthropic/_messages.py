@@ -41,9 +41,11 @@ class Conversation:
         for message in messages:
             self._add(message)
 
-    def _add(self, message: Message) -> None:
-        blocks: list[Json] = []
+    def _blocks(self, message: Message) -> list[Json]:
         parts = message.parts
+        if len(parts) == 1 and type(only := parts[0]) is Text and only.provider_data is None:  # as most are
+            return [{"type": "text", "text": only.text}] if only.text.strip() else []
+        blocks: list[Json] = []
         for at, part in enumerate(parts):
             if type(part) is not Text:
                 if block := self._block(part, message):
@@ -52,6 +54,10 @@ class Conversation:
                 after = parts[at + 1] if at + 1 < len(parts) else None
                 closing = after if type(after) is Text and not after.text else part
                 _add_text(blocks, part.text, closing.data_for(self._issuer))
+        return blocks
+
+    def _add(self, message: Message) -> None:
+        blocks = self._blocks(message)
         if len(blocks) == 1 and _is_blank(blocks[0]):
             return
         role = "assistant" if message.role == "model" else "user"

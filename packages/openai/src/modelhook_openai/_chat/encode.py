@@ -85,13 +85,16 @@ def _function(**fields: Any) -> Json:
 
 
 def _messages(message: Message, server: Server, notes: list[Adjustment]) -> list[Json]:
+    parts = message.parts
+    if len(parts) == 1 and type(only := parts[0]) is Text and only.provider_data is None:  # as most are
+        return [{"role": "assistant" if message.role == "model" else message.role, "content": only.text}]
     if message.role == "tool":
         return [
             {"role": "tool", "tool_call_id": each.id, "content": each.text} for each in message.tool_results
         ]
     if message.role == "model":
         return [_assistant(message, server, notes)]
-    shown = [part for part in message.parts if isinstance(part, Text | Media)]
+    shown = [part for part in parts if isinstance(part, Text | Media)]
     if len(shown) == 1 and isinstance(shown[0], Text):
         return [{"role": message.role, "content": shown[0].text}]
     return [{"role": message.role, "content": [_content(part, server) for part in shown]}]
