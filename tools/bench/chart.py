@@ -47,7 +47,7 @@ def draw(panels):
         for job, ratios in rows.items():
             y += ROW
             shapes += [text(16, y + 4, job), line(LABELS, y, WIDTH - 20, y, "#eee")]
-            shapes += [mark(n, x_of(each), y) for n, each in enumerate(ratios.values())]
+            shapes += [mark(n, x_of(each), y + 2 * n - 4) for n, each in enumerate(ratios.values())]
         y = bottom + 36
     for n, peer in enumerate(ratios):
         shapes += [mark(n, 24 + 120 * n, 52), text(36 + 120 * n, 56, peer)]

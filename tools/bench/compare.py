@@ -45,7 +45,6 @@ JOBS = {
 }
 TURNS = dict.fromkeys(("short", "history", "tools", "typed"), 4) | {"start": 2, "stream": 2}
 ONLY_ASYNC, ONLY_SYNC = {"genkit", "liter_llm"}, {"sync", "aimux"}
-LATEST = rig.HOME / "latest.json"
 
 
 def environment(contender):
@@ -78,7 +77,7 @@ def one_repeat(names, jobs, variables):
 
 
 def measure(contenders, jobs, protocols, repeats):
-    """Medians by protocol, job and contender. They are also kept for `latest`."""
+    """Medians by protocol, job and contender. A whole table is also kept for `latest`."""
     entered = {
         protocol: [name for name in contenders if name in ("modelhook", "sync", *PROTOCOLS[protocol][1])]
         for protocol in protocols
@@ -97,11 +96,13 @@ def measure(contenders, jobs, protocols, repeats):
             results[protocol] = {
                 job: {name: median(each) for name, each in row.items()} for job, row in samples.items()
             }
-            LATEST.write_text(json.dumps(results))
+            if set(contenders) == set(CONTENDERS) and set(jobs) == set(JOBS):
+                (rig.HOME / f"{protocol}.json").write_text(json.dumps(results[protocol]))
     return results
 
 
 def latest():
-    if not LATEST.exists():
+    try:
+        return {protocol: json.loads((rig.HOME / f"{protocol}.json").read_text()) for protocol in PROTOCOLS}
+    except FileNotFoundError:
         sys.exit("Run tools/dev bench first.")
-    return json.loads(LATEST.read_text())
