@@ -8,9 +8,10 @@ import httpx2
 import pytest
 from serving import UiChat, events, serving, until
 
-from modelhook import NotStarted, ProviderError, Retry, ToolCall
+from modelhook import Capabilities, NotStarted, ProviderError, Registry, Retry, ToolCall
 from modelhook_mock import scripted
 from modelhook_serve import ServedModel
+from modelhook_serve._call.pulse import Pulse
 
 DOWN = ProviderError("Down.", status=503, retryable=True, retry_after=0)
 RETRY = {"x-stainless-retry-count": "1"}
@@ -121,3 +122,31 @@ def test_a_tool_that_never_started_runs_on_the_retry(sent):
     with serving([ServedModel(scripted(ToolCall("send"), send_then_tell), tools=[send])]) as site:
         assert site.chat().json()["error"]["code"] == "tool_failed"
         assert text_of(site.chat()) == "Sent 1."
+
+
+def test_a_stalled_worker_that_was_taken_for_dead_starts_no_more_tools(monkeypatch, sent):
+    stalled, release = threading.Event(), threading.Event()
+
+    async def nobody(self, workers):
+        return {}
+
+    def send(number: int) -> None:
+        """Send the email."""
+        sent.append(number)
+
+    def generate(request):
+        done = sum(each.role == "tool" for each in request.messages)
+        if done == 1 and not stalled.is_set():
+            stalled.set()
+            release.wait(60)
+        yield ToolCall("send", {"number": done}) if done < 2 else "Sent."
+
+    monkeypatch.setattr(Pulse, "beats_of", nobody)
+    model = Registry().define_model("t", "m", generate, capabilities=Capabilities(tools=True, multiturn=True))
+    with serving([ServedModel(model, tools=[send])]) as site, ThreadPoolExecutor() as pool:
+        first = pool.submit(site.chat)
+        stalled.wait(60)
+        assert text_of(site.chat(headers=RETRY)) == "Sent."
+        release.set()
+        assert first.result().json()["error"]["code"] == "taken_over"
+    assert sent == [0, 1]

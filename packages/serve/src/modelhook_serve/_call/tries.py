@@ -19,6 +19,7 @@ from typing import Any
 import modelhook
 from modelhook import Message
 
+from .._web.errors import Refusal
 from .pulse import BEAT_SECONDS, Pulse, alive
 from .store import DAY, Store, digest, new_token, uninterrupted
 
@@ -47,8 +48,13 @@ class Try:
         return self._name.rstrip("+")
 
     async def save(self, steps: list[Message]) -> None:
-        self.steps = steps
-        await self._store.put(f"steps/{self.job}", modelhook.dump_messages(steps), DAY)
+        """Raises if a retry took over while this worker was stalled, so that no tool starts in both."""
+        self.steps, own = steps, self._key(self._name)
+        if self._claimed:
+            await self._store.put(f"steps/{self.job}", modelhook.dump_messages(steps), DAY)
+            self._claimed = (await self._store.get_many([own, f"{own}+"])).keys() == {own}
+        if not self._claimed:
+            raise Refusal(409, "taken_over", "A retry of this request has taken its place.")
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -12,6 +12,7 @@ from .._web.errors import Refusal, invalid, unsupported
 from .._web.fields import Fields, media_at
 
 OUR_ID = re.compile(r"msg_[0-9a-f]{24}")
+WAITING = "Waiting for an approval."  # stands in for an output, and is never given to the model
 _APPROVAL_ID = re.compile(r"([0-9a-f]{32})\.(\d{1,6})")
 _FOR_SHOW = ("reasoning", "source-", "data-", "custom")
 
@@ -136,13 +137,13 @@ def _tool_step(part: Fields, kind: str, reply: _Reply) -> tuple[ToolCall, ToolRe
         reply.answers[approval.need("id", str)] = approved or Decline(approval.take("reason", str) or "")
     if part.inner("callProviderMetadata").inner("modelhook").left:  # inside an agent, or built in
         return None
-    if state == "output-available":
-        reply.results[call.id] = call.result(part.take("output"))
+    if state == "output-available" and (output := part.take("output")) != WAITING:
+        reply.results[call.id] = call.result(output)
     elif state == "output-error":
         reply.results[call.id] = call.result(part.take("errorText", str), is_error=True)
     if state in ("output-denied", "approval-responded") and not approved:
         told = "The user declined this call."
-    elif approved or (state == "input-available" and part.take("providerExecuted")):
+    elif approved or (state.endswith("-available") and part.take("providerExecuted")):
         told = "The call was interrupted, and may have taken effect."
     else:
         told = NOT_RUN

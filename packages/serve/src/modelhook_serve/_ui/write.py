@@ -20,6 +20,7 @@ from .._call.store import new_token
 from .._web.answer import Outlet
 from .._web.errors import Refusal
 from .._web.wire import DONE, as_json, data_url, frame
+from .read import WAITING
 
 _LINE_ENDS = {ord(each): as_json(each).strip('"') for each in "\x85\u2028\u2029"}
 
@@ -91,7 +92,7 @@ class UiWriter:
         # The SDK sends the answers only once every other call of the step has an output.
         for call in open_calls(self._exchange.steps):
             if call not in waiting and call.name not in self._exchange.left_to_client:
-                self._result(call.result("Waiting for an approval."), call.id)
+                self._result(call.result(WAITING), call.id)
 
     def _fail(self, refusal: Refusal) -> None:
         self._end_block()

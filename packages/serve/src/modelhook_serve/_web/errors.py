@@ -87,8 +87,9 @@ _MEANINGS: list[tuple[type[Exception], int, str, str | None]] = [
 
 def refusal_of(error: Exception) -> Refusal:
     """Keeps the error's meaning and leaves out its secrets. A fault on the server's side is logged."""
-    if isinstance(error, Refusal):
-        return error
+    for each in error, error.__cause__:  # the core wraps what `on_change` raises
+        if isinstance(each, Refusal):
+            return each
     status, code, message = next(row[1:] for row in _MEANINGS if isinstance(error, row[0]))
     if code == "provider_error":
         given = getattr(error, "status", None)
