@@ -203,15 +203,14 @@ def _transcript(messages: Sequence[Message]) -> Iterator[str]:
                     yield f"Result of {part.name}: {shortened(part.text, _MOST_RESULT_TOKENS)}"
 
 
-def _in_pieces(text: str, tokens: int) -> Iterator[str]:
+def _in_pieces(text: str, tokens: int) -> list[str]:
     """Cuts between lines or words where it can, since no model or redactor knows half of a number."""
-    size, start = len(text) * tokens // max(text_tokens(text), 1), 0
-    while start < len(text):
-        end = start + size
-        if end < len(text):
-            end = text.rfind("\n", end - size // 2, end) + 1 or text.rfind(" ", start, end) + 1 or end
-        yield text[start:end]
-        start = end
+    size = len(text) // (text_tokens(text) // tokens + 1) + 1
+    cuts = [
+        text.rfind("\n", end - size // 8, end) + 1 or text.rfind(" ", end - size // 8, end) + 1 or end
+        for end in range(size, len(text), size)
+    ]
+    return [text[start:end] for start, end in pairwise([0, *cuts, len(text)]) if text]
 
 
 def _adjustment(plan: Plan) -> Adjustment:
