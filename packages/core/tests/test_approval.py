@@ -370,3 +370,14 @@ def test_resuming_does_not_force_a_second_call(call, choice):
         scripted(turn), messages=caught.value.messages, tools=[send], tool_choice=choice, run_tools=False
     )
     assert [each.name for each in by_hand.tool_calls] == ["send"]
+
+
+@pytest.mark.parametrize("calls", [1, 2])
+async def test_an_exit_in_a_tool_reaches_the_reader_and_leaves_the_event_loop_running(calls):
+    async def parse():
+        raise SystemExit(2)
+
+    chat = Chat(scripted([ToolCall("parse")] * calls), tools=[parse])
+    with pytest.raises(SystemExit):
+        [chunk async for chunk in chat.astream("go")]
+    assert [each.is_error for each in chat.messages[-1].tool_results] == [True] * calls

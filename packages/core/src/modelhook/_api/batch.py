@@ -233,7 +233,7 @@ class AsyncBatch(_Batch[T, Item]):
 
     async def __aenter__(self) -> Self:
         self._enter()
-        self._pipe.start(self._write())
+        self._pipe.start(self._write)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -283,7 +283,7 @@ class Batch(_Batch[T, Item]):
                 return self._outcome.result()
 
     async def _serve(self) -> None:
-        self._pipe.start(self._write())
+        self._pipe.start(self._write)
         items = self._pipe.items
         try:
             while await self._pipe.fill():

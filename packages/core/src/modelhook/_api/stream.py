@@ -50,7 +50,7 @@ class _Stream(Spending, Generic[T]):
             await self._pipe.drained()
             self._reply = await self._finish(self._pipe, stream=True)
 
-        self._pipe.start(write())
+        self._pipe.start(write)
 
 
 class AsyncStream(_Stream[T]):

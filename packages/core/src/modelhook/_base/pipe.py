@@ -3,13 +3,22 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
 _MOST_AHEAD = 256
 _HAND_OVER_SECONDS = 0.002
+
+
+async def exit_of(work: Callable[[], Awaitable[object]]) -> SystemExit | None:
+    """Returns a `SystemExit` for whoever awaits the task to raise. Raised in a task, it ends the loop."""
+    try:
+        await work()
+    except SystemExit as stop:
+        return stop
+    return None
 
 
 class Pipe(Generic[T]):
@@ -26,8 +35,8 @@ class Pipe(Generic[T]):
         self._due = 0.0
         self._closed = False
 
-    def start(self, writer: Coroutine[Any, Any, Any]) -> None:
-        self._task = asyncio.create_task(writer)
+    def start(self, writer: Callable[[], Awaitable[object]]) -> None:
+        self._task = asyncio.create_task(exit_of(writer))
         self._task.add_done_callback(lambda _: self._ready.set())
 
     def put(self, item: T) -> bool:
@@ -53,8 +62,8 @@ class Pipe(Generic[T]):
             self._ready.clear()
             self._wanted.set()
             await self._ready.wait()
-        if not self.items:
-            self._task.result()
+        if not self.items and (stop := self._task.result()):
+            raise stop
         return bool(self.items)
 
     async def close(self) -> None:

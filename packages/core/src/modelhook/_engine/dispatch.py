@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from .._base.errors import InputError, ModelhookError, ToolError
 from .._base.exact_json import dump_json, parse_json
+from .._base.pipe import exit_of
 from .._base.sync import is_driven
 from .._content.messages import Message
 from .._content.parts import ToolCall, ToolResult
@@ -55,7 +56,7 @@ class Dispatcher:
         for context in contexts if resumed else ():
             self._check_answer(context, results)
         stalls = len(calls) > 1 and self._stalls(calls)
-        tasks: list[asyncio.Task[None]] = []
+        tasks: list[asyncio.Task[SystemExit | None]] = []
         waiting: list[ToolCall] = []
         held_up = False  # a sequential tool awaits approval, so those after it wait too
         try:
@@ -101,13 +102,15 @@ class Dispatcher:
         plain = any(callable(each) and not is_async(each) for each in functions)
         return plain and is_driven(asyncio.get_running_loop())
 
-    async def _start(self, execution: Execution, beside: list[asyncio.Task[None]] | None) -> None:
+    async def _start(
+        self, execution: Execution, beside: list[asyncio.Task[SystemExit | None]] | None
+    ) -> None:
         self._scope.check()
         try:
             await execution.announce()
             if beside is None or not execution.is_async:
                 return await execution.run()
-            beside.append(asyncio.create_task(execution.run()))
+            beside.append(asyncio.create_task(exit_of(execution.run)))
             if execution.results.save is not None:
                 await asyncio.sleep(0)  # it begins before the next is announced
         finally:
