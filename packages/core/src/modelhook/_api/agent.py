@@ -79,13 +79,9 @@ class _Agent(Resumable):
         else:
             messages = [*(self.options.get("messages") or ()), Message.user(call.arguments["task"])]
             await keep(messages)
-        if (
-            messages[-1].role == "model" and not messages[-1].tool_calls
-        ):  # it was stopped just after its answer
-            output = self.options.get("output")
-            return ToolOutput(
-                messages[-1].text if output is None else Output(output).parse(messages[-1].text)
-            )
+        last, output = messages[-1], self.options.get("output")
+        if last.role == "model" and not last.tool_calls:  # it was stopped just after its answer
+            return ToolOutput(last.text if output is None else Output(output).parse(last.text))
 
         own_registry = isinstance(self.model, Model) and self.model.registry is not default_registry
         inherited: dict[str, Any] = {
@@ -96,10 +92,9 @@ class _Agent(Resumable):
         options = {**inherited, **self.options, "messages": messages}
         run = Run(self.model, **options, on_change=keep)
         run.conversation.starting = results.starting
+        relay = execution.reader and _Relay(execution.reader, call, execution.scope.turn)
         try:
-            reply = await run.finish(
-                execution.reader and _Relay(execution.reader, call, execution.scope.turn)
-            )
+            reply = await run.finish(relay)
         except ApprovalRequired as pause:
             pause.calls = [_inside(call, each) for each in pause.calls]
             raise
@@ -108,11 +103,9 @@ class _Agent(Resumable):
                 f"The tool {reply.tool_calls[0].name} of the agent {call.name} has no function."
             )
         execution.scope.call.adjustments += reply.adjustments
-        text = (
-            f"{reply.text}\n[Cut off at the length limit.]" if reply.finish_reason == "length" else reply.text
-        )
+        text = reply.text + ("\n[Cut off at the length limit.]" if reply.finish_reason == "length" else "")
         sources = [replace(each, start=None, end=None) for each in reply.citations]
-        return ToolOutput(text if self.options.get("output") is None else reply.output, reply.media, sources)
+        return ToolOutput(text if output is None else reply.output, reply.media, sources)
 
 
 def _inside(outer: ToolCall, inner: ToolCall) -> ToolCall:

@@ -32,12 +32,10 @@ async def call_model(request: Request, scope: Scope) -> AsyncGenerator[Event, No
             with blaming(model):
                 async with aclosing(events_of(generate, admitted)) as events:
                     async for event in events:
-                        if type(event) is not str:
-                            event = (
-                                scope.charge(event, attempt, can.free)
-                                if type(event) is Usage
-                                else _checked(event, model)
-                            )
+                        if type(event) is Usage:
+                            event = scope.charge(event, attempt, can.free)
+                        elif type(event) is not str:
+                            _check_event(event, model)
                         turn.add(event)
                         if type(event) is str or not isinstance(event, Finish):
                             yield event
@@ -80,12 +78,11 @@ def check_call(call: ToolCall, model_id: str, retryable: bool = True) -> None:
         )
 
 
-def _checked(event: Event, model: Model) -> Event:
+def _check_event(event: Event, model: Model) -> None:
     if isinstance(event, ToolResult) or not isinstance(event, Event):
         raise PluginError(f"{model.id} yielded {type(event).__name__}. Yield a str, a part, Usage or Finish.")
     if isinstance(event, ToolCall):
         check_call(event, model.id)
-    return event
 
 
 def request_tokens(request: Request) -> int:

@@ -71,10 +71,8 @@ class Plan:
             prompts = [message for message in self.messages[: start + 1] if is_prompt(message)]
             parts = (Text(f"{_HEADING}\n{notes}\n\n"), *(prompts[-1].parts if prompts else ()))
             kept[: is_prompt(kept[0])] = [Message("user", parts)]
-        if kept[-1].role == "tool" and (left := self.room - estimate_tokens(kept[:-1])) < estimate_tokens(
-            kept[-1:]
-        ):
-            kept[-1] = _fitted(kept[-1], left)
+        if kept[-1].role == "tool" and estimate_tokens(kept) > self.room:
+            kept[-1] = _fitted(kept[-1], self.room - estimate_tokens(kept[:-1]))
         return kept
 
 

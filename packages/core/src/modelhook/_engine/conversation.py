@@ -24,7 +24,6 @@ class Conversation:
         """How many model turns there have been, trimmed ones included."""
         self.starting = asyncio.Lock()
         self._progressed = False
-        self._visible_turns = sum(message.role == "model" for message in messages)
         self._settled = messages
         self._results: TurnResults | None = None
         self._ids: set[str] | None = None
@@ -56,13 +55,12 @@ class Conversation:
     def with_own_id(self, call: ToolCall, guarded: bool) -> ToolCall:
         if self._ids is None:
             self._ids = history.call_ids(self._settled)
-        if guarded and self.turns > self._visible_turns:  # a trimmed turn may have had its id
-            call = replace(call, id="")
+        if guarded and self.turns > sum(message.role == "model" for message in self._settled):
+            call = replace(call, id="")  # a trimmed turn may have had its id
         return history.with_own_id(call, self._ids, guarded)
 
     def add_turn(self, message: Message, model_id: str) -> Message:
         self.turns += 1
-        self._visible_turns += 1
         spent, self._billed = tuple(self._spent[self._billed :]), len(self._spent)
         message = Message(
             "model", message.parts, message.citations, model_id=model_id, spent=spent, turn=self.turns

@@ -108,7 +108,7 @@ class Dispatcher:
         self._scope.check()
         try:
             await execution.announce()
-            if beside is None or not execution.is_async:
+            if beside is None or not is_async(execution.tool.function):
                 return await execution.run()
             beside.append(asyncio.create_task(exit_of(execution.run)))
             if execution.results.save is not None:

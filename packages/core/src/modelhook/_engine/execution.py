@@ -69,10 +69,6 @@ class Execution:
     def call(self) -> ToolCall:
         return self.context.call
 
-    @property
-    def is_async(self) -> bool:
-        return isinstance(self.tool.function, Resumable) or is_async(self.tool.function)
-
     def interrupted(self, progress: str | None = None) -> ToolResult:
         """The call's result from its start until it has a better one."""
         result = ToolResult(self.call.name, INTERRUPTED, self.call.id, (), True, self.approved)
@@ -127,7 +123,7 @@ class Execution:
             self.results.put(replace(self.interrupted(), content=late))
 
     async def _run(self) -> None:
-        if self.is_async:
+        if is_async(self.tool.function):
             pending = self._begin()
         else:
             pending = await run_blocking(self._begin, on_thread=self.tool.timeout is not None)

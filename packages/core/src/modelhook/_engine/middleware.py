@@ -96,16 +96,9 @@ class Retry:
         if wait > self.max_wait or (deadline is not None and time.monotonic() + wait >= deadline):
             raise error
         scope = current_scope()  # an error's text may quote content, so only its type is logged
-        log.info(
-            "Attempt %d of %d failed with %s%s. Trying again in %.1f s.",
-            *(
-                attempt,
-                self.attempts,
-                type(error).__name__,
-                f" in a call to {scope.call.model.id}" if scope else "",
-                wait,
-            ),
-        )
+        where = f" in a call to {scope.call.model.id}" if scope else ""
+        failure = f"Attempt {attempt} of {self.attempts} failed with {type(error).__name__}{where}"
+        log.info("%s. Trying again in %.1f s.", failure, wait)
         return wait
 
     async def run(self, work: Callable[[], Awaitable[T]], deadline: float | None = None) -> T:
@@ -161,9 +154,8 @@ class Fallback:
                     errors[0].add_note(f"A fallback failed too: {later}")
                 raise errors[0]
             following = requests.pop(0)
-            why = (
-                f"Used {following.model.id}, since {request.model.id} failed with {type(errors[0]).__name__}."
-            )
+            failure = type(errors[0]).__name__
+            why = f"Used {following.model.id}, since {request.model.id} failed with {failure}."
             log.warning(why)
             return 0, following, [Adjustment("fallback", why)]
 

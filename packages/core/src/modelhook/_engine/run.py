@@ -156,8 +156,7 @@ class Run:
         if calls := history.open_calls(request.messages):
             self._check_resumable(calls)
             await self._answer(calls, resumed=True)
-            request = self._after_tools(request)
-        elif self._tool_choice != "auto" and self._was_forced(request.messages):
+        if calls or (self._tool_choice != "auto" and self._was_forced(request.messages)):
             request = self._after_tools(request)
 
         tool_turns = rejections = 0
@@ -175,10 +174,10 @@ class Run:
                 ours = [call for call in calls if toolbox.runs_here(call, self._run_tools)]
                 if len(ours) == len(calls):
                     check_turns(self._model.id, tool_turns, self._max_turns)
-                await self._answer(ours)
-                if len(ours) == len(calls):
+                    await self._answer(ours)
                     request = self._after_tools(request)
                     continue
+                await self._answer(ours)
             elif self._output is None:
                 message = await self._keep(turn)
             elif ending.reason == "length":

@@ -16,9 +16,10 @@ from .execution import Resumable
 
 ToolLike = Callable[..., Any] | Tool | ServerTool | Toolset | str
 """An item of `tools=`."""
+Item = Tool | ServerTool | Toolset | str
 
 
-def read_tools(items: Iterable[ToolLike] | None) -> list[ToolLike]:
+def read_tools(items: Iterable[ToolLike] | None) -> list[Item]:
     """`tools=` with each function read, while the types local to its caller can still be found."""
     return [item if isinstance(item, str) else as_tool(item) for item in as_list("tools", items)]
 
@@ -39,19 +40,17 @@ class Toolbox:
         self._client_tool: Tool | None = None
         self._sources: list[tuple[Toolset | None, Sequence[Tool]]] = []
         """Each item's tools, with their toolset if it chooses among them."""
-        self._chooses = False
         self._offered: Sequence[str] | None = None
 
-    async def add(self, items: Iterable[ToolLike], model: Model, registry: Registry) -> None:
-        for item in as_list("tools", items):
-            found = await _named(item, model, registry) if isinstance(item, str) else as_tool(item)
+    async def add(self, items: Iterable[Item], model: Model, registry: Registry) -> None:
+        for item in items:
+            found = await _named(item, model, registry) if isinstance(item, str) else item
             if isinstance(found, ServerTool):
                 self._add_server_tool(found)
                 continue
             tools = [found] if isinstance(found, Tool) else list(await found.list_tools())
             chooser = None if isinstance(found, Tool) or type(found).offer is Toolset.offer else found
             self._sources.append((chooser, tools))
-            self._chooses |= chooser is not None
             for tool in tools:
                 if (first := self.by_name.setdefault(tool.name, tool)) is not tool and first != tool:
                     raise ConfigError(f"Two tools are named {tool.name!r}. Rename one of them.")
@@ -67,7 +66,7 @@ class Toolbox:
 
     async def narrow(self, request: Request, notes: list[Adjustment]) -> Request:
         """The request with only the tools that the toolsets offer for its messages, and any forced one."""
-        if not self._chooses or not request.tools:
+        if not request.tools or not any(chooser is not None for chooser, _ in self._sources):
             return request
         offered: dict[str, Tool] = {}
         for chooser, tools in self._sources:

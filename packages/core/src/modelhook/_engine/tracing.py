@@ -170,10 +170,8 @@ def _at_end(step: Step) -> dict[str, Any]:
 def _measure(step: Attempt, about: dict[str, Any]) -> None:
     from opentelemetry.metrics import get_meter_provider
 
-    meter, labels = (
-        get_meter_provider().get_meter("modelhook"),
-        {name: about[name] for name in _MEASURED_BY if name in about},
-    )
+    meter = get_meter_provider().get_meter("modelhook")
+    labels = {name: about[name] for name in _MEASURED_BY if name in about}
     seconds = [0.01 * 2**power for power in range(14)]
     duration = meter.create_histogram(
         "gen_ai.client.operation.duration", "s", explicit_bucket_boundaries_advisory=seconds

@@ -25,7 +25,7 @@ from ..._engine.cost import Spending
 from ..._engine.middleware import Retry
 from ..._engine.scope import Scope
 from ..._engine.steps import Call
-from ..._engine.toolbox import ToolLike
+from ..._engine.toolbox import ToolLike, read_tools
 from ..._models.admit import admit
 from ..._models.capabilities import Capabilities
 from ..._models.config import GenerationConfig
@@ -102,7 +102,7 @@ class LiveSession(Spending):
         )
         options = config_for(model, config)
         self._request = Request(model, tuple(history), options, registry, stream=True)
-        self._tools = tools
+        self._tools = read_tools(tools)
         self._deadline = Deadline(timeout)
         self._timeout = timeout
         self._retry = retry or Retry()
@@ -130,7 +130,7 @@ class LiveSession(Spending):
         if model.live is None or not can.live:
             raise UnsupportedError(f"{model.id} holds no live sessions (its capability live is off).")
         toolbox = dialogue.calls.toolbox
-        await self._deadline.enforce(toolbox.add(self._tools or (), model, registry), "Listing the tools")
+        await self._deadline.enforce(toolbox.add(self._tools, model, registry), "Listing the tools")
         dialogue.calls.dispatcher.check_context()
         if all(message.role == "system" for message in self._request.messages):
             can = can.overridden_by(Capabilities(multiturn=True))  # there is no earlier turn to refuse
