@@ -175,6 +175,13 @@ def test_a_long_chat_is_recorded_after_its_start_was_deleted(recording):
     assert recording.show(recording.list()[0].id).messages == chat.messages
 
 
+def test_a_long_conversation_that_is_edited_in_place_is_recorded_as_sent(recording):
+    messages = generate("mock/echo", "One", messages=[Message.user("a"), Message.model("b")] * 20).messages
+    messages[5] = Message.model("Edited")
+    reply = generate("mock/echo", "Two", messages=messages)
+    assert recording.show(recording.list()[0].id).messages == reply.messages
+
+
 @pytest.mark.parametrize("source", ["environment", "settings", "header", "url", "options"])
 def test_no_key_is_stored(history, raw, source, monkeypatch):
     @dataclass

@@ -8,7 +8,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from modelhook import ApprovalRequired, Chat, InputError, Message, Model, Prompt, ToolCall, lookup_model
 
@@ -41,23 +41,25 @@ class StoredChat(Chat[T]):
         self.messages = list(messages)
         self.spent = [usage for message in messages for usage in message.spent]
 
-    def send(self, prompt: Prompt | None = None, **options: Any) -> Any:
-        """`generate`, as the next turn. With no prompt, it resumes a call that has not finished."""
-        with _Turn(self, prompt, options).held() as given:
-            return super().send(prompt, **given)
+    if not TYPE_CHECKING:  # so that editors show the signatures of Chat, which these keep
 
-    async def asend(self, prompt: Prompt | None = None, **options: Any) -> Any:
-        """`send` for async code."""
-        async with _Turn(self, prompt, options).aheld() as given:
-            return await super().asend(prompt, **given)
+        def send(self, prompt: Prompt | None = None, **options: Any) -> Any:
+            """`generate`, as the next turn. With no prompt, it resumes a call that has not finished."""
+            with _Turn(self, prompt, options).held() as given:
+                return super().send(prompt, **given)
 
-    def stream(self, prompt: Prompt | None = None, **options: Any) -> Any:
-        """`stream`, as the next turn. The conversation is locked while the stream is open."""
-        return _Stream(_Turn(self, prompt, options), partial(super().stream, prompt))
+        async def asend(self, prompt: Prompt | None = None, **options: Any) -> Any:
+            """`send` for async code."""
+            async with _Turn(self, prompt, options).aheld() as given:
+                return await super().asend(prompt, **given)
 
-    def astream(self, prompt: Prompt | None = None, **options: Any) -> Any:
-        """`stream` for async code."""
-        return _AsyncStream(_Turn(self, prompt, options), partial(super().astream, prompt))
+        def stream(self, prompt: Prompt | None = None, **options: Any) -> Any:
+            """`stream`, as the next turn. The conversation is locked while the stream is open."""
+            return _Stream(_Turn(self, prompt, options), partial(super().stream, prompt))
+
+        def astream(self, prompt: Prompt | None = None, **options: Any) -> Any:
+            """`stream` for async code."""
+            return _AsyncStream(_Turn(self, prompt, options), partial(super().astream, prompt))
 
 
 class _Turn:

@@ -73,7 +73,7 @@ class Packer:
                 needs = ids[-1:]
                 text = f"{''.join(needs)}\n{self.pack([message], needs)}"
                 ids.append(self.piece(text.encode(), needs))
-            self.chains = [*self.chains[-2:], (messages, ids)]
+            self.chains = [*self.chains[-2:], (list(messages), ids)]
         return ids[-1] if ids else None
 
     def write(self, session: Session) -> None:

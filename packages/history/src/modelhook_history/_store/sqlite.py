@@ -70,7 +70,7 @@ class Sqlite(Database):
             if pool.execute_sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
                 raise HistoryError(
                     f"The rows are deleted, but another program is reading {self.name}, so their text is "
-                    "still in its files. Close that program and delete again."
+                    "still in its files. Close that program, and the next delete removes it."
                 )
 
     def lock(self, key: str, seconds: float) -> Callable[[], None] | None:
