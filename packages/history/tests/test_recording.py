@@ -285,6 +285,14 @@ def test_eight_processes_lose_nothing(recording):
     assert {len(recording.show(each.id).messages) for each in calls} == {3}
 
 
+def test_the_journal_does_not_keep_growing(tmp_path, monkeypatch):
+    monkeypatch.setattr("modelhook_history._store.sqlite._JOURNAL_BYTES", 200_000)
+    with History(tmp_path / "h.db") as history:
+        for number in range(30):
+            generate("mock/echo", f"Call {number}", middleware=[history])
+            assert (tmp_path / "h.db-wal").stat().st_size <= 200_000
+
+
 async def test_a_busy_database_does_not_block_the_loop(tmp_path):
     with History(tmp_path / "h.db") as history:
         await history.shared.aput("make", "the file", 1)

@@ -112,6 +112,10 @@ class Database(ABC):
         """Runs before the first connection."""
         return
 
+    def written(self, pool: Any) -> None:
+        """Runs after each write."""
+        return
+
     def describe(self, error: Exception) -> str:
         return " ".join(str(error).split())
 
@@ -148,6 +152,8 @@ class Database(ABC):
             self.begin(pool, mode)
             yield Session(pool, self._statements)
             pool.commit()
+            if mode != "read":
+                self.written(pool)
 
     def _empty(self) -> Iterator[Session]:
         """Reading a history that does not exist leaves no file."""

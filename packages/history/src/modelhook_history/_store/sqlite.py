@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import stat
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,15 +15,18 @@ from playhouse.pool import PooledSqliteDatabase  # type: ignore[import-untyped]
 from .._errors import HistoryError
 from .connections import WAIT_SECONDS, Database, Mode
 
+_JOURNAL_BYTES = 16 << 20
+
 
 class Sqlite(Database):
     def __init__(self, path: Path) -> None:
         self._path = path
         self.name = str(path)
+        self._failed_at = 0  # the journal's size when it last could not be emptied
         super().__init__()
 
     def new_pool(self) -> Any:
-        pragmas = {"busy_timeout": WAIT_SECONDS * 1000, "secure_delete": "on"}
+        pragmas = {"busy_timeout": WAIT_SECONDS * 1000, "secure_delete": "on", "wal_autocheckpoint": 0}
         return PooledSqliteDatabase(self.name, max_connections=None, pragmas=pragmas, check_same_thread=False)
 
     def exists(self) -> bool:
@@ -47,6 +51,15 @@ class Sqlite(Database):
             pool.execute_sql(f"PRAGMA synchronous = {'NORMAL' if mode == 'log' else 'FULL'}")
         pool.begin(None if mode == "read" else "IMMEDIATE")
 
+    def written(self, pool: Any) -> None:
+        """SQLite's own checkpoints never catch up with several busy writers, and the journal would grow."""
+        with suppress(*self.errors):
+            size = os.stat(f"{self.name}-wal").st_size
+            if size < self._failed_at:
+                self._failed_at = 0
+            if size > self._failed_at + _JOURNAL_BYTES:
+                self._failed_at = 0 if _empty_journal(pool) else size
+
     @contextmanager
     def creating(self, pool: Any) -> Iterator[None]:
         with self._file_lock("schema", WAIT_SECONDS):
@@ -67,7 +80,10 @@ class Sqlite(Database):
         with self.connected() as pool:
             pool.execute_sql("INSERT INTO modelhook_search(modelhook_search) VALUES ('rebuild')")
             pool.execute_sql("VACUUM")
-            if pool.execute_sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
+            give_up = time.monotonic() + WAIT_SECONDS
+            while not (emptied := _empty_journal(pool)) and time.monotonic() < give_up:
+                time.sleep(0.05)
+            if not emptied:
                 raise HistoryError(
                     f"The rows are deleted, but another program is reading {self.name}, so their text is "
                     "still in its files. Close that program, and the next delete removes it."
@@ -93,3 +109,12 @@ class Sqlite(Database):
 
         (folder := Path(f"{self.name}-locks")).mkdir(mode=0o700, parents=True, exist_ok=True)
         return FileLock(folder / key, timeout=seconds, mode=0o600, thread_local=False)
+
+
+def _empty_journal(pool: Any) -> bool:
+    """Waits a second at most for other connections, since writers wait meanwhile."""
+    pool.execute_sql("PRAGMA busy_timeout = 1000")
+    try:
+        return not pool.execute_sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+    finally:
+        pool.execute_sql(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")
