@@ -44,6 +44,7 @@ JOBS = {
     "paced": (25, "500 paced streams at once"),
 }
 TURNS = dict.fromkeys(("short", "history", "tools", "typed"), 4) | {"start": 2, "stream": 2}
+ENOUGH_MILLISECONDS = 4000  # a cell whose samples add up to this gets no more
 ONLY_ASYNC, ONLY_SYNC = {"genkit", "liter_llm"}, {"sync", "aimux"}
 
 
@@ -51,8 +52,8 @@ def environment(contender):
     return "modelhook" if contender == "sync" else contender
 
 
-def one_repeat(names, jobs, variables):
-    """Gives (job, contender, figure) for each sample. The contenders are new processes, and take turns."""
+def add_repeat(samples, names, jobs, variables):
+    """Adds to the samples by job and contender. The contenders are new processes, and take turns."""
 
     def worker(name, wants_sync):
         blocks = name in ONLY_SYNC or (wants_sync and name not in ONLY_ASYNC)
@@ -66,14 +67,15 @@ def one_repeat(names, jobs, variables):
                     if name not in ("sync", "sdk_aiohttp"):  # they would repeat their neighbours
                         with worker(name, wants_sync=True) as run:
                             milliseconds, megabytes = run(job, 1)
-                        yield job, name, milliseconds
+                        samples[job][name].append(milliseconds)
                         if job == "start":
-                            yield "memory", name, megabytes
+                            samples["memory"][name].append(megabytes)
                 elif job != "start_async" or name not in ONLY_SYNC:
                     if name not in warm:
                         warm[name] = stack.enter_context(worker(name, wants_sync=False))
-                    seconds = rig.SECONDS / TURNS.get(job, 1)
-                    yield job, name, warm[name](job.removesuffix("_async"), JOBS[job][0], seconds)[0]
+                    taken, seconds = samples[job][name], rig.SECONDS / TURNS.get(job, 1)
+                    if sum(taken) < ENOUGH_MILLISECONDS:
+                        taken.append(warm[name](job.removesuffix("_async"), JOBS[job][0], seconds)[0])
 
 
 def measure(contenders, jobs, protocols, repeats):
@@ -91,8 +93,7 @@ def measure(contenders, jobs, protocols, repeats):
             for repeat in range(repeats):
                 print(f"{protocol}: repeat {repeat + 1} of {repeats}", file=sys.stderr)
                 order = names[:: -1 if repeat % 2 else 1]
-                for job, name, each in one_repeat(order, [j for j in JOBS if j in jobs], variables[protocol]):
-                    samples[job][name].append(each)
+                add_repeat(samples, order, [job for job in JOBS if job in jobs], variables[protocol])
             results[protocol] = {
                 job: {name: median(each) for name, each in row.items()} for job, row in samples.items()
             }

@@ -15,6 +15,7 @@ EMBEDDERS = {"gemini": "gemini/gemini-embedding-001", "ollama": "ollama/all-mini
 PROTOCOL, URL = os.environ.get("BENCH_PROTOCOL", "ollama"), os.environ.get("BENCH_URL")
 ON_GEMINI = PROTOCOL == "gemini"
 KEY = "not-a-real-key"
+TIMEOUT = 120  # for peers whose default of 5 s to connect would run out among 500 streams
 STYLE = os.environ.get("BENCH_STYLE", "async")
 BLOCKING = STYLE in ("sync", "stream")
 VECTOR = [round(1 / (n + 3), 8) for n in range(384)]

@@ -1,6 +1,6 @@
 from functools import partial
 
-from jobs import BLOCKING, CLAUDE, GEMINI, GPT, OLLAMA, ON_GEMINI, PROTOCOL, URL
+from jobs import BLOCKING, CLAUDE, GEMINI, GPT, OLLAMA, ON_GEMINI, PROTOCOL, TIMEOUT, URL
 from pydantic_ai import Agent, ModelRequest, ModelResponse, NativeOutput, TextPart, UserPromptPart
 
 if ON_GEMINI:
@@ -17,8 +17,8 @@ elif PROTOCOL == "anthropic":
     model = f"anthropic:{CLAUDE}"
 else:
     model = f"openai-{PROTOCOL}:{GPT}"
-# Without a limit, it asks Anthropic for so many tokens that it must stream the reply.
-Agent = partial(Agent, model_settings={"max_tokens": 1024} if PROTOCOL == "anthropic" else None)
+limit = {"max_tokens": 1024} if PROTOCOL == "anthropic" else {}  # the same that the SDK is given
+Agent = partial(Agent, model_settings={"timeout": TIMEOUT, **limit})
 agent = Agent(model)
 
 
