@@ -1,6 +1,7 @@
 """Whatever stops a conversation and wherever, resuming it repeats no effect and loses no call."""
 
 import asyncio
+import gc
 import itertools
 import os
 import random
@@ -111,6 +112,7 @@ def test_a_process_killed_at_every_point(seed, tmp_path, record_property):
     record_property("schedules", at - 1)
 
 
+@pytest.mark.filterwarnings("ignore:unclosed:ResourceWarning")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_ctrl_c_inside_the_core(seed, tmp_path, record_property):
     def converse(at):
@@ -128,4 +130,5 @@ def test_ctrl_c_inside_the_core(seed, tmp_path, record_property):
     chosen = lines if os.environ.get("MODELHOOK_EVERY_LINE") else random.Random(seed).sample(lines, 60)
     for at in chosen:
         converse(at)
+    gc.collect()  # a press just after an event loop was made leaves it for Python to close
     record_property("schedules", len(chosen))
