@@ -244,6 +244,15 @@ def test_a_call_that_lost_its_lock_starts_no_tool(real_postgres):
         assert [each.text for each in chat.messages[-3:]] == ["Done.", "Again", "Done."]
 
 
+async def test_a_stream_that_is_left_early_makes_way_for_the_next_call(history, monkeypatch):
+    monkeypatch.setattr("modelhook_history._store.conversations.PROBE_SECONDS", 0)
+    chat = await history.achat("c", "mock/echo")
+    async for _ in chat.astream("One two three"):
+        break
+    assert (await chat.asend("Next")).text == "Next"
+    assert await history.amessages("c") == chat.messages
+
+
 async def test_cancelling_at_any_moment_frees_the_conversation(history):
     chat = await history.achat("c", "mock/echo")
     for ticks in range(12):

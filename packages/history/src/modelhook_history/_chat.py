@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import itertools
 import threading
@@ -16,6 +17,8 @@ from ._errors import ConversationConflict, HistoryError
 from ._place import Place, in_thread
 
 T = TypeVar("T")
+
+_STEPS_TO_CLOSE = 3  # after a `break`, asyncio starts to close the iterator within this many loop steps
 
 
 class StoredChat(Chat[T]):
@@ -32,6 +35,7 @@ class StoredChat(Chat[T]):
         self.id = id
         self._place = place
         self._given = options
+        self._ending: asyncio.Event | None = None  # of a stream that its reader has left
         self._copy, shown = conversations.load(place.database, id)
         if shown:
             self._adopt(shown)
@@ -91,6 +95,10 @@ class _Turn:
 
     @asynccontextmanager
     async def aheld(self) -> AsyncIterator[dict[str, Any]]:
+        for _ in range(_STEPS_TO_CLOSE):
+            await asyncio.sleep(0)
+        if ending := self._chat._ending:
+            await ending.wait()
         try:
             yield await in_thread(self._begin)
         except BaseException as error:
@@ -217,7 +225,17 @@ class _AsyncStream(_Opened):
         await self._stack.__aexit__(*details)
 
     async def __aiter__(self) -> AsyncIterator[Any]:
-        async with self if self._stream is None else AsyncExitStack():
-            with self._noting_errors():
-                async for chunk in self._stream:
-                    yield chunk
+        chat, ended = self._turn._chat, asyncio.Event()
+        try:
+            async with self if self._stream is None else AsyncExitStack():
+                try:
+                    with self._noting_errors():
+                        async for chunk in self._stream:
+                            yield chunk
+                except GeneratorExit:
+                    chat._ending = ended
+                    raise
+        finally:
+            if chat._ending is ended:
+                chat._ending = None
+            ended.set()
