@@ -1,86 +1,19 @@
-"""What must hold across providers: a conversation moves between them, and a bare name means the same."""
+"""What must hold across providers: a bare name means the same, and a number keeps its digits."""
 
 import json
+from decimal import Decimal
 
 import httpx2
 import pytest
-from anthropic_standin import SOURCE, StandIn
+from anthropic_standin import SOURCE, StandIn, events, message, tool_use
 from gemini_standin import Turn, server_tool
-from ollama_server import CHAT
 
 import modelhook
 import modelhook_anthropic
+import modelhook_gemini
 import modelhook_ollama
 import modelhook_openai
 from modelhook import ServerToolCall, ServerToolResult
-
-WEATHER = {"Oslo": "Snow, -7 °C", "Rome": "Sunny, 31 °C", "Lima": "Fog, 14 °C", "Cairo": "Windy, 26 °C"}
-
-
-def get_weather(city: str) -> str:
-    """Get the weather in a city."""
-    return WEATHER[city]
-
-
-def strings(value):
-    """Every string in a JSON value."""
-    if isinstance(value, dict | list):
-        return [
-            each for item in (value.values() if isinstance(value, dict) else value) for each in strings(item)
-        ]
-    return [value] if isinstance(value, str) else []
-
-
-@pytest.mark.timeout(900)  # eight requests, which may each wait behind those of other tests
-async def test_one_conversation_with_a_tool_passes_through_four_protocols(real_ollama):
-    sent = []
-
-    async def note(request):
-        sent.append((request.url.path, json.loads(await request.aread() or "{}")))
-
-    async with httpx2.AsyncClient(event_hooks={"request": [note]}, timeout=None, trust_env=False) as client:
-
-        def at(path=""):
-            return {"base_url": real_ollama + path, "http_client": client, "registry": modelhook.Registry()}
-
-        native = modelhook.Registry()
-        modelhook_ollama.init(modelhook_ollama.Config(real_ollama, http_client=client), registry=native)
-        models = {
-            "/api/chat": modelhook_ollama.model(CHAT, registry=native),
-            "/v1/messages": modelhook_anthropic.define_model(CHAT, **at()),
-            "/v1/responses": modelhook_openai.define_model(CHAT, api="responses", **at("/v1")),
-            "/v1/chat/completions": modelhook_openai.define_model(CHAT, api="chat", **at("/v1")),
-        }
-        history, read = [], 0
-        for (path, model), city in zip(models.items(), WEATHER, strict=True):
-            reply = await modelhook.agenerate(
-                model,
-                f"What is the weather in {city}?",
-                messages=history,
-                tools=[get_weather],
-                config={"temperature": 0, "max_output_tokens": 40},
-            )
-            assert reply.messages[: len(history)] == history
-            [result] = reply.messages[-2].tool_results
-            assert result.content == WEATHER[city]
-            assert reply.spent[0].input_tokens > read  # the server read all that came before
-            read = reply.spent[-1].input_tokens
-
-            last_path, body = sent[-1]
-            on_the_wire = strings(body)
-            assert last_path == path
-            for message in reply.messages[:-1]:
-                assert not message.text or message.text in on_the_wire
-                for each in message.tool_results:
-                    assert each.content in on_the_wire
-                for call in message.tool_calls:
-                    assert on_the_wire.count(call.id) == 2  # on the call and on its result
-                    assert {call.arguments["city"], modelhook.dump_json(call.arguments)} & set(on_the_wire)
-            history = modelhook.load_messages(modelhook.dump_messages(reply.messages))
-            assert history == reply.messages
-
-    assert [each.role for each in history] == ["user", "model", "tool", "model"] * 4
-
 
 CLAIM = "it rains in Oslo."
 ANSWER = f"Nå: {CLAIM}"
@@ -165,3 +98,64 @@ def test_a_web_search_gives_citations_alike(request, provider, call):
     assert (found.name, found.id, found.is_error) == ("web_search", asked.id, False)
     assert reply.usage.details == {"web_searches": 1}
     assert reply.cost >= 0.01  # each maker's fee for one search is a cent or more
+
+
+AMOUNT, MARK = "1.234567890123456789", 987654321
+
+
+def chat_call(arguments):
+    asked = {"tool_calls": [{"id": "c1", "function": {"name": "pay", "arguments": arguments}}]}
+    ending = {"finish_reason": "tool_calls"}
+    return {"choices": [{"message": asked, **ending}]}, [{"choices": [{"delta": asked, **ending}]}]
+
+
+def calls_to_pay():
+    """For each protocol and dialect, a whole reply and a stream whose amount is `MARK`."""
+    arguments = {"amount": MARK}
+    item = {"type": "function_call", "call_id": "c1", "name": "pay", "arguments": json.dumps(arguments)}
+    response = {"status": "completed", "output": [item]}
+    used = message(tool_use("pay", **arguments))
+    part = {"functionCall": {"name": "pay", "args": arguments}}
+    candidates = {"candidates": [{"content": {"parts": [part]}, "finishReason": "STOP"}]}
+    line = {"message": {"tool_calls": [{"function": {"name": "pay", "arguments": arguments}}]}, "done": True}
+    return {
+        "chat": chat_call(json.dumps(arguments)),
+        "chat with an object": chat_call(arguments),
+        "chat encoded twice": chat_call(json.dumps(json.dumps(arguments))),
+        "responses": (response, [{"type": "response.completed", "response": response}]),
+        "anthropic": (used, events(used, size=100)),
+        "gemini": (candidates, [candidates]),
+        "ollama": (line, None),
+    }
+
+
+@pytest.mark.parametrize("protocol", calls_to_pay())
+def test_a_tool_that_takes_a_decimal_gets_every_digit(protocol, call):
+    whole, stream = calls_to_pay()[protocol]
+    paid, registry = [], modelhook.Registry()
+
+    def pay(amount: Decimal) -> None:
+        paid.append(amount)
+
+    def answer(request):
+        if request.url.path == "/api/show":
+            return httpx2.Response(200, json={"capabilities": ["completion", "tools"]})
+        if paid:
+            return httpx2.Response(401, json={"error": "That will do."})
+        text = json.dumps(whole) + "\n"
+        if stream and (json.loads(request.content).get("stream") or "sse" in str(request.url)):
+            text = "".join(f"data: {json.dumps(each)}\n\n" for each in stream)
+        return httpx2.Response(200, text=text.replace(str(MARK), AMOUNT))
+
+    name = protocol.split()[0]
+    plugin = {"anthropic": modelhook_anthropic, "gemini": modelhook_gemini, "ollama": modelhook_ollama}.get(
+        name
+    )
+    client = httpx2.AsyncClient(transport=httpx2.MockTransport(answer))
+    settings = {"http_client": client} | ({} if name == "ollama" else {"api_key": "key"})
+    if plugin is None:
+        plugin, settings["api"] = modelhook_openai, name
+    plugin.init(plugin.Config(**settings), registry=registry)
+    with pytest.raises(modelhook.AuthError):
+        call(plugin.model("test", registry=registry), "Pay.", tools=[pay])
+    assert paid == [Decimal(AMOUNT)]

@@ -133,7 +133,8 @@ def test_a_pdf_is_cited_by_name_and_page(claude):
 def test_white_space_that_the_server_wrote_and_then_refuses_is_left_out(claude):
     blank = refusal(400, "messages: text content blocks must contain non-whitespace text")
     claude.replies = [message("\n\n", thinking("Hm."), "4"), blank]
-    modelhook.generate(MODEL, "More", messages=modelhook.generate(MODEL, "Hi").messages)
+    again = modelhook.generate(MODEL, "More", messages=modelhook.generate(MODEL, "Hi").messages)
+    assert [each.kind for each in again.adjustments] == ["refused_history"]
     assert claude.bodies[2]["messages"][1]["content"] == [thinking("Hm."), text("4")]
 
 
@@ -144,6 +145,32 @@ def test_the_sandbox_is_kept_until_it_expires(claude):
     chat.send("a")
     assert [each.kind for each in chat.send("b").adjustments] == ["new_container"]
     assert [each.get("container") for each in claude.bodies] == [None, "container_1", None]
+
+
+@pytest.mark.parametrize(("year", "kept"), [(2020, False), (2999, True)])
+def test_a_server_error_costs_only_a_sandbox_that_has_been_idle(claude, year, kept):
+    container = {**CONTAINER, "expires_at": f"{year}-01-01T00:00:00Z"}
+    ran = message(*step("bash_code_execution", {"command": "ls"}, RAN), "Done.", container=container)
+    claude.replies = [ran, refusal(500, "Internal server error", "api_error")]
+    chat = modelhook.Chat(MODEL, tools=["code_execution"], middleware=[Retry(delay=0.001)])
+    chat.send("a")
+    assert ("new_container" in [each.kind for each in chat.send("b").adjustments]) != kept
+    assert ("container" in claude.bodies[2]) == kept
+
+
+def test_a_stream_that_breaks_off_keeps_its_input_and_estimates_its_output(claude):
+    whole = message(
+        "word " * 200, usage={"input_tokens": 10, "cache_read_input_tokens": 90, "output_tokens": 1}
+    )
+    claude.replies = [events(whole)[:-3]]
+    with (
+        pytest.raises(modelhook.IncompleteReplyError) as caught,
+        modelhook.stream(MODEL, "Hi", **ONCE) as stream,
+    ):
+        list(stream)
+    used = caught.value.usage
+    assert (used.input_tokens, used.cached_tokens, used.estimated) == (100, 90, True)
+    assert used.output_tokens > 100
 
 
 def test_thinking_that_is_refused_once_stays_out_and_later_thinking_stays_in(claude):

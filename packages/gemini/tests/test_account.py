@@ -258,3 +258,23 @@ def test_context_windows_agree_with_the_list_that_google_gave(data_folder):
     known = [(window, each["inputTokenLimit"]) for window, each in windows if window]
     assert len(known) > 25
     assert all(ours == theirs for ours, theirs in known)
+
+
+def test_traces_tell_the_two_backends_apart(gemini, vertex):
+    developer = modelhook.Registry()
+    vendors = [
+        modelhook_gemini.model("gemini-3.8-flash", registry=each).vendor(each) for each in (developer, vertex)
+    ]
+    assert vendors == ["gcp.gemini", "gcp.vertex_ai"]
+
+
+def test_a_stream_that_breaks_off_before_its_counts_is_not_free(gemini):
+    gemini.default = Raw.sse([{"candidates": [{"content": {"parts": [{"text": "word " * 200}]}}]}])
+    once = [modelhook.Retry(1)]
+    with (
+        pytest.raises(modelhook.IncompleteReplyError) as caught,
+        modelhook.stream(MODEL, "Hi", middleware=once) as stream,
+    ):
+        list(stream)
+    assert caught.value.usage.estimated
+    assert caught.value.usage.output_tokens > 100

@@ -2,16 +2,19 @@
 
 import asyncio
 import base64
+import json
 import logging
 import runpy
 import sys
 import wave
 from datetime import date
+from decimal import Decimal
 from enum import IntEnum
 from pathlib import Path
 from typing import Literal
 
 import pytest
+from google.oauth2.credentials import Credentials
 from live_standin import DONE, GO_AWAY, INTERRUPTED, KEY, Close, audio, call, handle, said
 from pydantic import BaseModel
 
@@ -201,6 +204,43 @@ async def test_search_beside_a_function_gives_citations(gemini_live):
     assert (search.arguments, found.content) == ({"queries": ["café"]}, {"search_suggestions": "<div/>"})
     assert (source.url, text(chunks)[source.start : source.end]) == ("https://example.com", "open.")
     assert gemini_live.peers[0].setup["tools"][0] == {"googleSearch": {}}
+    assert session.usage.details == {"web_searches": 1}
+
+
+async def test_transcription_settings_apply_to_what_is_heard(gemini_live):
+    async with live("gemini/gemini-3.5-transcribe-live", config={"vocabulary": ["Tromsø"]}):
+        pass
+    setup = gemini_live.peers[0].setup
+    assert setup["inputAudioTranscription"] == {"customVocabulary": ["Tromsø"]}
+    assert setup["generationConfig"] == {"responseModalities": ["TEXT"]}
+
+
+async def test_a_decimal_argument_keeps_every_digit(gemini_live):
+    paid = []
+
+    def pay(amount: Decimal) -> None:
+        paid.append(amount)
+
+    asked = json.dumps(call("pay", amount=0)).replace(": 0", ": 1.234567890123456789").encode()
+    gemini_live.play(["prompt", asked, "result", said("Paid."), DONE])
+    async with live(BLOCKING, tools=[pay]) as session:
+        await ask(session)
+    assert paid == [Decimal("1.234567890123456789")]
+
+
+@pytest.mark.parametrize(
+    "start", ["", "publishers/google/models/", "projects/p/locations/us/publishers/google/models/"]
+)
+async def test_every_form_of_a_vertex_name_is_set_up_in_full(gemini_live, start):
+    registry = modelhook.Registry()
+    account = {"project": "p", "location": "us", "credentials": Credentials(KEY)}
+    modelhook_gemini.init(modelhook_gemini.Config(base_url=gemini_live.url, **account), registry=registry)
+    async with live(f"gemini/{start}gemini-3.8-live", registry=registry):
+        pass
+    assert (
+        gemini_live.peers[0].setup["model"]
+        == "projects/p/locations/us/publishers/google/models/gemini-3.8-live"
+    )
 
 
 async def test_go_away_moves_the_session_after_the_turn_with_the_newest_handle(gemini_live):

@@ -1,6 +1,8 @@
 """Replays real exchanges, whole and streamed, against a plain reading that shares no code with the plugin."""
 
 import json
+import re
+from collections import Counter
 from decimal import Decimal
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -205,7 +207,7 @@ async def ask(model, streamed, messages):
 
 
 async def replay(recorded, api, streamed, canned, fits_sdk):
-    """Returns how it ended: "reply", or the name of the error that was due and came."""
+    """Returns how it ended: "reply", what in it is unsupported, or the name of the error that was due."""
     join, split, read = PROTOCOLS[api]
     error = next((each for each in recorded.chunks if each.get("error")), None)
     usable = recorded.status == 200 and not error and recorded.chunks and "pathname" not in recorded.chunks[0]
@@ -224,6 +226,8 @@ async def replay(recorded, api, streamed, canned, fits_sdk):
         with pytest.raises(due or unreadable) as raised:
             await ask(made.model, streamed, [Message.user("Go")])
         assert due in (None, raised.type)
+        if raised.type is modelhook.UnsupportedError:
+            return re.search(r"background|(?<=only with )\w+", str(raised.value))[0]
         return raised.type.__name__
     reply = await ask(made.model, streamed, [Message.user("Go")])
     if recorded.streamed and api == "responses" and streamed:  # a few were cut short by hand
@@ -272,4 +276,5 @@ async def test_every_recording_is_read_right_and_goes_back(data_folder, canned, 
         except (Exception, pytest.fail.Exception) as error:
             wrong.append(f"{recorded.where}: {error!r}"[:600])
     assert not wrong, "\n".join(wrong)
+    print(Counter(endings))
     assert endings.count("reply") > 0.9 * len(endings)

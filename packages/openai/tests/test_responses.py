@@ -177,6 +177,52 @@ def test_an_option_that_only_chat_has_is_served_there_unless_responses_was_asked
         modelhook.generate(canned(api="responses").model, "Go", config=config)
 
 
+def test_every_field_that_only_chat_has_in_the_sdk_is_served_there(canned):
+    from openai.types.chat.completion_create_params import CompletionCreateParamsBase as Chat
+    from openai.types.responses.response_create_params import ResponseCreateParamsBase as Responses
+
+    made = canned({"choices": [{"message": {"content": "So"}, "finish_reason": "stop"}]})
+    for field in Chat.__annotations__.keys() - Responses.__annotations__.keys() - {"messages"}:
+        modelhook.generate(made.model, "Go", config={"extra_body": {field: 1}})
+    assert {each.url.path for each in made.requests} == {"/v1/chat/completions"}
+
+
+def test_the_media_of_a_tool_arrives_when_an_option_leads_to_chat(canned, fits_sdk):
+    made = canned({"choices": [{"message": {"content": "So"}, "finish_reason": "stop"}]})
+    asked = modelhook.ToolCall("scan", {}, "c1")
+    result = modelhook.ToolResult("scan", "Done", "c1", media=(PDF,))
+    history = [Message.user("Go"), Message.model(asked), Message.tool(result)]
+    reply = modelhook.generate(made.model, messages=history, config={"seed": 1})
+    assert [each.kind for each in reply.adjustments] == ["protocol", "tool_media"]
+    assert made.bodies[0]["messages"][-1]["content"][-1]["file"]["file_data"].endswith("JVBERg==")
+    fits_sdk(made.bodies[0])
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"message": "Container is expired."},
+        {"message": "Expected container_id: cntr_1"},
+        {"message": "The encrypted content could not be verified.", "code": "invalid_encrypted_content"},
+    ],
+)
+def test_a_conversation_outlives_the_state_that_the_server_kept(canned, call, fits_sdk, error):
+    ran = {"type": "code_interpreter_call", "id": "ci_1", "status": "completed", "container_id": "cntr_1"}
+    later = {**REASONING, "id": "rs_2"}
+    refusal = 400, {"error": error}
+    made = canned(response(REASONING, ran, message("4")), refusal, response(later, message("5")))
+    second = call(made.model, "2", messages=call(made.model, "1").messages)
+    assert (second.text, [each.kind for each in second.adjustments]) == ("5", ["refused_history"])
+    call(made.model, "3", messages=modelhook.load_messages(modelhook.dump_messages(second.messages)))
+    assert made.bodies[2]["input"] == made.bodies[3]["input"][:3]
+    assert made.bodies[3]["input"][1:4:2] == [{"role": "assistant", "content": "4"}, later]
+    fits_sdk(made.bodies[3])
+    refusing = canned(refusal)
+    with pytest.raises(modelhook.ProviderError):
+        call(refusing.model, "2", messages=second.messages)
+    assert len(refusing.bodies) == 2
+
+
 def test_a_deployment_that_does_not_reason_is_not_asked_for_its_reasoning(canned):
     made = canned(
         (400, {"error": {"message": "Encrypted content is not supported with this model."}}),

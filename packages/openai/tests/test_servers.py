@@ -72,6 +72,11 @@ AZURE = "https://mine.services.ai.azure.com"
         ("https://mine.cognitiveservices.azure.com/openai/v1/", {}, "/openai/v1/responses"),
         (f"{AZURE}/openai?api-version=2025-04-01", {}, "/openai/responses?api-version=2025-04-01"),
         (
+            f"{AZURE}?api-version=1",
+            {"api": "chat", "name": "my bot"},
+            "/openai/deployments/my%20bot/chat/completions?api-version=1",
+        ),
+        (
             f"{AZURE}/openai/deployments/d?api-version=1",
             {},
             "/openai/deployments/d/chat/completions?api-version=1",
@@ -126,3 +131,13 @@ def test_a_named_server_lists_its_models(canned):
     registry, client = modelhook.Registry(), canned({"data": [{"id": "a"}]}).client
     openai.define_server("mine", base_url="https://example.test", http_client=client, registry=registry)
     assert [each.id for each in modelhook.run_sync(registry.list_models("mine"))] == ["mine/a"]
+
+
+def test_a_free_server_costs_nothing_and_takes_a_budget_in_dollars(other):
+    registry = modelhook.Registry()
+    options = {"registry": registry, "budget": modelhook.Budget(dollars=1)}
+    openai.define_server("mine", base_url=other.url, free=True, registry=registry)
+    assert modelhook.generate("mine/any", "Hi", **options).cost == 0
+    openai.define_server("mine", base_url=other.url, registry=registry)
+    with pytest.raises(modelhook.UnsupportedError, match="price"):
+        modelhook.generate("mine/any", "Hi", **options)

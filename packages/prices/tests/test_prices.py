@@ -6,8 +6,10 @@ import sys
 from decimal import Decimal
 
 import pytest
+from faulty import FaultyServer
 
 import modelhook
+import modelhook_openai
 import modelhook_prices
 from modelhook import ConfigError, Usage
 from modelhook_prices import cost, set_price
@@ -98,6 +100,7 @@ def test_every_billed_part_counts(usage, dollars):
         ),
         Usage(model="openai/whisper-1", server="api.openai.com"),
         Usage(10, 0, 0, 20, **CLAUDE),
+        Usage(1000, 0, 0, 0, 900, model="groq/llama-3.3-70b-versatile", server="api.groq.com"),
     ],
 )
 def test_one_unknown_part_makes_the_price_unknown(usage):
@@ -144,6 +147,17 @@ def test_a_budget_in_dollars_needs_a_price(claude):
     set_price("anthropic/unheard-of", input=1, output=2)
     reply = modelhook.generate("anthropic/unheard-of", "Hi", budget=modelhook.Budget(dollars=1))
     assert reply.cost == Decimal("0.00002")
+
+
+def test_a_model_that_is_served_under_another_name_has_the_price_of_its_own():
+    with FaultyServer() as server:
+        counts = {"prompt_tokens": 1000, "completion_tokens": 0}
+        answer = {"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}], "usage": counts}
+        server.default = lambda handler: handler.answer(200, json.dumps(answer).encode())
+        where = {"base_url": server.url, "served_as": "far", "registry": modelhook.Registry()}
+        set_price(model := modelhook_openai.define_model("near", **where), input=1, output=2)
+        budget = modelhook.Budget(dollars=1)
+        assert modelhook.generate(model, "Hi", budget=budget).cost == budget.spent_dollars == Decimal("0.001")
 
 
 def test_the_lists_load_on_first_use_and_nothing_is_fetched():

@@ -15,6 +15,7 @@ from modelhook import (
     Text,
     Thinking,
     ToolCall,
+    estimate_tokens,
     parse_json,
 )
 
@@ -54,6 +55,7 @@ class Decoder:
         self._calls: list[Json] = []  # held until it is clear that the length limit did not cut them
         self._broken: Json | None = None
         self._ended = False
+        self._first_block = len(self.blocks)
 
     def feed(self, event: Json) -> Iterator[Event]:
         """Takes a streamed event or a whole message."""
@@ -209,11 +211,21 @@ class Decoder:
             raise MalformedReplyError(f"The arguments of {self._broken.get('name')} are not valid JSON.")
         yield from self._held_calls()
 
+    def uncounted_output(self) -> int:
+        """An estimate of the tokens written, if the reply broke off before the server counted them."""
+        if "stop_reason" in self.message:
+            return 0
+        done = self.blocks[self._first_block :]
+        text = "".join(str(each.get(key, "")) for each in done for key in (*_PROSE, "input"))
+        text += "".join(piece for _, pieces in self._open.values() for piece in pieces)
+        return estimate_tokens([Message.model(text)]) if text else 0
+
     def finish(self) -> Iterator[Event]:
         """The last events of the turn."""
         yield from self._citations.rest()
         if self.container:
-            yield Opaque(provider_data=self._data(container=self.container))
+            expires_at = self.message.get("container", {}).get("expires_at")
+            yield Opaque(provider_data=self._data(container=self.container, expires_at=expires_at))
         reason = self.message["stop_reason"]
         # Claude may have nothing to add once tools have done the job, and asking again changes nothing.
         worked = self._after_tools or any(each["type"] not in _PROSE for each in self.blocks)

@@ -1,7 +1,9 @@
 """One model turn over HTTP."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
 
 from modelhook import (
     Adjustment,
@@ -43,7 +45,8 @@ async def generate(endpoint: Endpoint, request: Request[GenerationConfig]) -> As
     body, repairs, pauses = encoded.body, [], 0
     while True:
         decoder.begin(encoded.parameter_names)
-        sent, local = body, False
+        sent = body
+        headers: Mapping[str, str] = {}
         if decoder.blocks:
             sent = {
                 **body,
@@ -52,8 +55,8 @@ async def generate(endpoint: Endpoint, request: Request[GenerationConfig]) -> As
             sent |= {"container": decoder.container} if decoder.container else {}
         try:
             async with server.send("messages", sent, request.config.betas) as response:
-                local = server.is_local_engine(response)
-                kind = response.headers.get("content-type", "")
+                headers = response.headers
+                kind = headers.get("content-type", "")
                 if "event-stream" in kind or (sent.get("stream") and "json" not in kind):
                     async for data in response.events():
                         for event in decoder.feed(data):
@@ -63,10 +66,13 @@ async def generate(endpoint: Endpoint, request: Request[GenerationConfig]) -> As
                         yield event
                 for event in decoder.end():
                     yield event
-                spent = usages(decoder.counts, local)
+                spent = usages(decoder.counts, server.is_local_engine(headers, decoder.message))
         except ModelhookError as error:
             if decoder.counts:
-                for usage in usages(decoder.counts, local):
+                first, *others = usages(decoder.counts, server.is_local_engine(headers, decoder.message))
+                if (unbilled := decoder.uncounted_output()) > first.output_tokens:
+                    first = replace(first, output_tokens=unbilled, estimated=True)
+                for usage in first, *others:
                     yield usage
             if not isinstance(error, ProviderError):
                 raise
@@ -97,18 +103,26 @@ def _repaired(
     body: Json, error: ProviderError, request: Request[GenerationConfig], server: Server
 ) -> tuple[Json, Adjustment] | None:
     """The body without what only the server could tell that it would refuse. A refusal is not billed."""
-    if error.status not in (400, 404):
-        return None
     complaint = str(error.body).lower()
-    if "bound to a different" in complaint:
+    gone = error.status in (400, 404) and re.search(r"container.{0,60}(not found|expired)", complaint)
+    if gone or (error.status == 500 and _sandbox_is_idle(request, server)):
+        return {key: value for key, value in body.items() if key != "container"}, _NEW_CONTAINER
+    if error.status != 400:
+        return None
+    if re.search(r"bound to a different|invalid `signature`", complaint):
         return {**body, "messages": without_thinking(body["messages"])}, _STALE_THINKING
-    if re.search(r"content\.\d+\S*\.citations", complaint):
+    if re.search(r"content\.\d+\S*\.citations|for citation index", complaint):
         return {**body, "messages": without_citations(body["messages"])}, _STALE_CITATIONS
     if "non-whitespace" in complaint:
         return {**body, "messages": without_blanks(body["messages"])}, _BLANKS
-    if re.search(r"container.{0,60}(not found|expired)", complaint):
-        return {key: value for key, value in body.items() if key != "container"}, _NEW_CONTAINER
     if _REFUSED_SCHEMA.search(complaint) and request.output_schema is not None:
         prompted = encode(request, server.issuer, enforce_schema=False)
         return {**prompted.body, "messages": body["messages"]}, prompted.notes[-1]
     return None
+
+
+def _sandbox_is_idle(request: Request[GenerationConfig], server: Server) -> bool:
+    """Past its `expires_at` a sandbox may still be restored. Where it cannot be, Anthropic answers 500."""
+    found = [part.data_for(server.issuer) or {} for message in request.messages for part in message.parts]
+    ends = [each["expires_at"] for each in found if each.get("expires_at")]
+    return bool(ends) and datetime.fromisoformat(ends[-1]).astimezone(UTC) < datetime.now(UTC)

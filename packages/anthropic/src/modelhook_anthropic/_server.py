@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -17,6 +17,8 @@ from ._config import PREFIX, Config, Json
 
 _ANTHROPIC = "https://api.anthropic.com"
 _OVERFLOW = re.compile(r"(prompt|input) is too long|exceeds? .{0,20}context|maximum context length", re.I)
+_OLLAMA_ID = re.compile(r"msg_[0-9a-f]{24}")
+_PAID = re.compile(r"claude|gemini|grok|gpt-(?!oss)|[:-]cloud$")
 _STATUSES = {
     "invalid_request_error": 400,
     "authentication_error": 401,
@@ -42,9 +44,11 @@ class Server:
     def issuer(self) -> str:
         return f"{PREFIX}/{self.host}"
 
-    def is_local_engine(self, response: http.Response) -> bool:
-        """A loopback address alone may be a proxy for a paid model."""
-        return response.headers.get("server") == "llama.cpp" and http.is_loopback(self.url)
+    def is_local_engine(self, headers: Mapping[str, str], message: Json) -> bool:
+        """Whether llama.cpp or Ollama ran the model here. A loopback address alone may be a paid proxy."""
+        program, model = headers.get("server"), str(message.get("model"))
+        ollama = program is None and _OLLAMA_ID.fullmatch(str(message.get("id"))) and not _PAID.search(model)
+        return bool(program == "llama.cpp" or ollama) and http.is_loopback(self.url)
 
     def send(
         self, path: str, body: Json | None = None, betas: Sequence[str] | None = None

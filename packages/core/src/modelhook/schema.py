@@ -1,5 +1,6 @@
 """Helps a plugin fit JSON Schemas to what its provider takes. The schema given is never changed."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache, wraps
 from typing import Any, TypeVar
@@ -9,7 +10,7 @@ from pydantic_core import from_json, to_json
 
 from ._base.errors import ConfigError
 
-__all__ = ["cached", "resolve", "transform"]
+__all__ = ["cached", "grammar_limit", "resolve", "transform"]
 
 Schema = dict[str, Any]
 T = TypeVar("T")
@@ -20,6 +21,9 @@ _HOLDS_SCHEMAS = {
     *("additionalProperties", "unevaluatedProperties", "propertyNames"),
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
 }
+_ATOM = r"(\\d|[\w @-]|\[(a-z|A-Z|a-f|A-F|0-9|1-9|\w)+\])"
+_PLAIN_PATTERN = rf"(?a)\^({_ATOM}([+*?]|\{{[1-9]\d?\}})?){{1,20}}\$"
+_MOST_REPEATS = 500
 
 
 def transform(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
@@ -58,6 +62,16 @@ def resolve(root: Schema, reference: str) -> Any:
         else:
             node = node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
     return node if isinstance(node, dict | bool) else None
+
+
+def grammar_limit(value: object) -> str | int | None:
+    """A `pattern`, or a count such as `maxLength`, as llama.cpp can enforce it. None if it cannot.
+
+    Most patterns, and large counts, break llama.cpp and crash the servers that are built on it.
+    """
+    if isinstance(value, str):
+        return value.replace("\\d", "[0-9]") if re.fullmatch(_PLAIN_PATTERN, value) else None
+    return value if type(value) is int and value <= _MOST_REPEATS else None
 
 
 def cached(convert: Callable[[Schema], T]) -> Callable[[Schema], T]:

@@ -68,6 +68,7 @@ def define_server(
     api_key: str | None = None,
     api: Api | None = None,
     http_client: Any = None,
+    free: bool = False,
     registry: Registry | None = None,
 ) -> None:
     """Gives a server a prefix of its own, so that "prefix/name" is any model that it serves.
@@ -76,7 +77,7 @@ def define_server(
     """
     if not prefix or "/" in prefix or base_url is None:
         raise modelhook.ConfigError("A server needs a name without a slash, and a base_url.")
-    config = Config(base_url, api_key, http_client, api)
+    config = Config(base_url, api_key, http_client, api, free)
     registry = registry or modelhook.default_registry
     if prefix != PREFIX:
         registry.add_plugin(prefix, provider(prefix))

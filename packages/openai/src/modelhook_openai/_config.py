@@ -25,6 +25,8 @@ class Config:
     """Your own httpx client."""
     api: Api | None = None
     """The protocol. By default MODELHOOK_OPENAI_API, or "responses" for OpenAI and Azure, or else "chat"."""
+    free: bool = False
+    """Its models cost nothing, as on your own hardware, so a budget in dollars takes them."""
 
     def __post_init__(self) -> None:
         if self.base_url is not None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncGenerator
 from functools import partial
 
-from modelhook import Adjustment, Event, ProviderError, Request, UnsupportedError
+from modelhook import Adjustment, Event, Opaque, ProviderData, ProviderError, Request, UnsupportedError
 from modelhook.adapters import with_object_output, with_safe_names
 
 from . import _errors
@@ -13,10 +13,17 @@ from ._chat.encode import encode_chat
 from ._config import GenerationConfig, Json
 from ._engines import Send, mend_for_llama_cpp, send_to_any_engine
 from ._responses.decode import ResponsesDecoder
-from ._responses.encode import chat_only_option, encode_responses
+from ._responses.encode import REFUSED_BEFORE, chat_only_option, encode_responses, without_state
 from ._server import Server, Source
 
 _MISTRAL_MODEL = re.compile(r"(mis|mix|minis|magis|devs|codes|pix|vox)tral", re.IGNORECASE)
+_STALE_STATE = re.compile(
+    r"invalid_encrypted_content|Expected container_id|[Cc]ontainer\b.{0,80}(expired|not found)"
+    r"|Item with id '\w+' not found"
+)
+_WITHOUT_STATE = Adjustment(
+    "refused_history", "Left out earlier reasoning and built-in tool steps, which the server no longer takes."
+)
 
 
 def generate(source: Source, request: Request[GenerationConfig]) -> AsyncGenerator[Event, None]:
@@ -61,11 +68,16 @@ async def _send(server: Server, request: Request[GenerationConfig]) -> AsyncGene
                 else:
                     for event in decoder.feed(await response.json()):
                         yield event
+                if _WITHOUT_STATE in notes:
+                    yield Opaque(provider_data=ProviderData(server.issuer, dict(REFUSED_BEFORE)))
                 for event in decoder.finish(response.headers):
                     yield event
             return
         except ProviderError as error:
-            if decoder.started or not _mend(body, error):
+            if not decoder.started and _drop_stale_state(body, error):
+                notes.append(_WITHOUT_STATE)
+                yield _WITHOUT_STATE
+            elif decoder.started or not _mend(body, error):
                 if (typed := _errors.typed(error)) is error:
                     raise
                 raise typed from None
@@ -82,6 +94,15 @@ def _takes_responses(server: Server, request: Request[GenerationConfig], notes: 
         )
     notes.append(Adjustment("protocol", f"Used chat completions, since Responses does not take {option}."))
     return False
+
+
+def _drop_stale_state(body: Json, error: ProviderError) -> bool:
+    """A sandbox expires after 20 idle minutes, and only the account that got some reasoning can decrypt it."""
+    items = body.get("input")
+    if error.status not in (400, 404) or not items or not _STALE_STATE.search(str(error.body)):
+        return False
+    body["input"] = without_state(items)
+    return bool(body["input"] != items)
 
 
 def _mend(body: Json, error: ProviderError) -> bool:

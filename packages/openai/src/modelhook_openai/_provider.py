@@ -74,11 +74,12 @@ def provider(prefix: str) -> Provider:
 async def _probe(source: Source, _model: Model, registry: Registry) -> Capabilities:
     """The protocols cannot tell what a model does, so this goes by the server, and sends nothing."""
     server = source.server(registry)
-    return _capabilities(server.api, server.address.vendor, server.is_hosted)
+    free = source.own.base_url is None and registry.config(source.prefix, Config).free
+    return _capabilities(server.api, server.address.vendor, server.is_hosted, free)
 
 
 @cache
-def _capabilities(api: Api, vendor: str | None, hosted: bool) -> Capabilities:
+def _capabilities(api: Api, vendor: str | None, hosted: bool, free: bool) -> Capabilities:
     responses = api == "responses"
     return Capabilities(
         media=_DOCUMENTS if responses or vendor in ("openai", "openrouter", "mistral") else _IMAGES,
@@ -86,5 +87,6 @@ def _capabilities(api: Api, vendor: str | None, hosted: bool) -> Capabilities:
         tools_with_output=responses and hosted,  # local engines call no tool while a schema is set
         server_tools=responses,
         server_with_custom_tools=responses,
+        free=free,
         reports_cost=vendor == "openrouter",
     )

@@ -15,8 +15,6 @@ _STRICT = {
 }
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
 _MOST_LEVELS, _MOST_PROPERTIES, _MOST_VALUES = 10, 5000, 250
-_SIMPLE_PATTERN = re.compile(r"\^(([\w @-]|\[(\w(-\w)?)+\])([+*?]|\{[1-9]\d?\})?){1,20}\$", re.ASCII)
-_MOST_REPEATS = 500
 
 
 class _NotStrict(Exception):
@@ -99,13 +97,10 @@ def tool_for_grammar(tool: Tool) -> Tool:
 
 
 def _in_words(node: Json) -> Json:
-    sizes = ("minLength", "maxLength", "minItems", "maxItems")
-    risky = [key for key in sizes if isinstance(node.get(key), int) and node[key] > _MOST_REPEATS]
-    if isinstance(pattern := node.get("pattern"), str):
-        if _SIMPLE_PATTERN.fullmatch(pattern := pattern.replace(r"\d", "[0-9]")):
-            node["pattern"] = pattern
-        else:
-            risky.append("pattern")
+    limits = ("minLength", "maxLength", "minItems", "maxItems", "pattern")
+    safe = {key: schema.grammar_limit(node[key]) for key in limits if key in node}
+    risky = [key for key in safe if safe[key] is None]
+    node |= {key: safe[key] for key in safe if key not in risky}
     if risky:
         said = ", ".join(f"{key}: {json.dumps(node.pop(key))}" for key in risky)
         node["description"] = f"{node.get('description', '')} ({said})".strip()

@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from modelhook import AuthError, Registry, http
 
@@ -118,5 +119,7 @@ class Server:
         headers = {"authorization": f"Bearer {self.key}"} if self.key else {}
         if self.key and (vendor == "azure" or query) and not self.key.startswith("eyJ"):  # not an Entra token
             headers["api-key"] = self.key
+        if query and url.endswith("/openai") and path in ("chat/completions", "embeddings"):
+            url += f"/deployments/{quote(self.model, safe='')}"  # Azure's dated versions
         url = f"{url}/{path}?{query}" if query else f"{url}/{path}"
         return http.request(url, body, headers=headers, secret=self.key, client=self.http_client)

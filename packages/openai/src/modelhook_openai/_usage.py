@@ -42,7 +42,6 @@ def read_usage(server: Server, usage: Json, tier: str | None, steps: Mapping[str
         details={name: count for name, count in details.items() if count} or None,
         cost=Decimal(0) if free else _cost(usage),
         tier=None if tier in _STANDARD_TIERS else tier,
-        model=f"{server.prefix}/{server.model}",
     )
 
 

@@ -35,6 +35,8 @@ _OVERLAPS = {
 def total(usage: Usage, prices: Prices) -> Decimal | None:
     rates = {key for key, rate in vars(prices.rates).items() if rate is not None}
     needed = {"input_mtok", "output_mtok"} if usage.output_tokens else {"input_mtok"}
+    if usage.cache_write_tokens:  # a server counts them apart only if they cost more than plain input
+        needed.add("cache_write_mtok")
     counts = {
         "input_tokens": usage.input_tokens,
         "output_tokens": usage.output_tokens,

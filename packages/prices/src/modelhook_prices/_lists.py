@@ -13,7 +13,9 @@ from modelhook import Usage, http
 
 _MAKERS = {"anthropic", "openai", "google", "x-ai"}  # nobody else runs their closed models
 _STANDARD_TIERS = {None, "standard", "default", "auto", "on_demand"}
-_NOTHING = ModelPrice(input_mtok=Decimal(0), output_mtok=Decimal(0), cache_read_mtok=Decimal(0))
+_NOTHING = ModelPrice(
+    **{f"{use}_mtok": Decimal(0) for use in ("input", "output", "cache_read", "cache_write")}
+)
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,7 @@ class Prices:
 
 def own(rates: dict[str, Decimal]) -> Prices:
     """The library wants a rate wherever two others overlap."""
-    filled = dict(rates)
-    if "cache_write_1h_mtok" in rates:
-        filled.setdefault("cache_write_mtok", rates["input_mtok"])
+    filled = {"cache_write_mtok": rates["input_mtok"], **rates}
     if "input_audio_mtok" in rates:
         for key in [key for key in filled if key.startswith("cache_")]:
             filled[key.replace("cache_", "cache_audio_")] = filled[key]

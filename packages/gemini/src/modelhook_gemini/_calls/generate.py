@@ -67,9 +67,11 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
                 files.forget(uploads)
             for event in decoder.salvage():
                 yield event
-            yield decoder.usage
+            if usage := decoder.usage:
+                yield usage
             raise
-        yield decoder.usage
+        if usage := decoder.usage:
+            yield usage
         if decoder.reason != "CONTINUATION":
             yield decoder.ending()
             return

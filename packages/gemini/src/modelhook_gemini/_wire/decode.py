@@ -178,9 +178,9 @@ class Decoder:
         return self._ending["finishReason"] if self._ending else None
 
     @property
-    def usage(self) -> Usage:
-        """The last counts, since each chunk repeats them."""
-        return usage_of(self._usage, self._searches)
+    def usage(self) -> Usage | None:
+        """The last counts, since each chunk repeats them. Without any, the core makes an estimate."""
+        return usage_of(self._usage, self._searches) if self._usage or self._searches else None
 
     def _count_searches(self, grounding: Wire) -> None:
         per_prompt = traits_of(self._request.model.name).legacy

@@ -23,6 +23,7 @@ from .._server import Server
 from .extras import READ
 
 _AUDIO = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
+_MOVED = Adjustment("tool_media", "Sent the media of tool results in a user message after them.")
 _BRIDGED = Adjustment("turn_order", "Put a short model turn between tool results and a user message.")
 
 
@@ -89,15 +90,27 @@ def _messages(message: Message, server: Server, notes: list[Adjustment]) -> list
     if len(parts) == 1 and type(only := parts[0]) is Text and only.provider_data is None:  # as most are
         return [{"role": "assistant" if message.role == "model" else message.role, "content": only.text}]
     if message.role == "tool":
-        return [
-            {"role": "tool", "tool_call_id": each.id, "content": each.text} for each in message.tool_results
-        ]
+        return _results(message, server, notes)
     if message.role == "model":
         return [_assistant(message, server, notes)]
     shown = [part for part in parts if isinstance(part, Text | Media)]
     if len(shown) == 1 and isinstance(shown[0], Text):
         return [{"role": message.role, "content": shown[0].text}]
     return [{"role": message.role, "content": [_content(part, server) for part in shown]}]
+
+
+def _results(message: Message, server: Server, notes: list[Adjustment]) -> list[Json]:
+    """A result still has its media if the request was meant for Responses."""
+    sent: list[Json] = []
+    shown: list[Text | Media] = []
+    for result in message.tool_results:
+        sent.append({"role": "tool", "tool_call_id": result.id, "content": result.text})
+        if result.media:
+            shown += [Text(f"Attachments from the tool {result.name}:"), *result.media]
+    if shown:
+        notes.append(_MOVED)
+        sent.append({"role": "user", "content": [_content(part, server) for part in shown]})
+    return sent
 
 
 def _content(part: Text | Media, server: Server) -> Json:

@@ -31,16 +31,8 @@ _CHAT_OPTIONS = (
     "response_modalities",
 )
 _CHAT_FIELDS = {
-    *(
-        "response_format",
-        "logit_bias",
-        "logprobs",
-        "n",
-        "stop",
-        "seed",
-        "max_tokens",
-        "max_completion_tokens",
-    ),
+    *("response_format", "logit_bias", "logprobs", "n", "stop", "seed", "max_tokens"),
+    *("max_completion_tokens", "frequency_penalty", "presence_penalty", "functions", "function_call"),
     *("reasoning_effort", "verbosity", "web_search_options", "prediction", "audio", "modalities"),
 }
 _NESTED = {
@@ -48,6 +40,8 @@ _NESTED = {
     "reasoning_summary": ("reasoning", "summary"),
     "verbosity": ("text", "verbosity"),
 }
+REFUSED_BEFORE = {"earlier_state_refused": True}
+"""Marks a turn that was made `without_state`, so that later requests are not refused again."""
 _LEAST_LIMIT = 16
 _NO_REASONING = re.compile(r"(ft:)?(gpt-[34]|chatgpt|gpt-5-chat)")
 
@@ -67,6 +61,8 @@ def encode_responses(request: Request[GenerationConfig], server: Server, notes: 
     custom: set[str] = set()  # the calls to tools that take free text
     for message in with_media_moved(request.messages, notes):
         if message.role == "model":
+            if any(part.data_for(server.issuer) == REFUSED_BEFORE for part in message.parts):
+                items = without_state(items)
             turn = _model_turn(message, server.issuer, notes)
             custom.update(each["call_id"] for each in turn if each.get("type") == "custom_tool_call")
             items += turn
@@ -176,10 +172,17 @@ def _call(call: ToolCall, item: Json) -> Json:
     return {**sent, "arguments": dump_json(call.arguments)}
 
 
+def without_state(items: list[Json]) -> list[Json]:
+    """Only the messages, calls and results. Reasoning and built-in steps may depend on the server's state."""
+    kept = ("message", "function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output")
+    return [_unlinked(item) for item in items if item.get("type", "message") in kept]
+
+
 def _unlinked(item: Json) -> Json:
     """OpenAI ties a turn's items together by their ids, so where one cannot go back the others go without."""
     if item.get("type") == "message":
-        return _message(item["content"][0]["text"], {"phase": item["phase"]} if "phase" in item else None)
-    if item.get("type") in ("reasoning", "function_call"):
+        text = "".join(block.get("text", "") for block in item["content"])
+        return _message(text, {"phase": item["phase"]} if "phase" in item else None)
+    if item.get("type") in ("reasoning", "function_call", "custom_tool_call"):
         return {key: value for key, value in item.items() if key != "id"}
     return item
