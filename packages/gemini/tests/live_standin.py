@@ -98,7 +98,7 @@ def _problem(frame):
         model = frame["setup"]["model"]
         if re.search(r'"(parametersJsonSchema|\$?ref|oneOf|additionalProperties|NULL)"', text):
             return "Unsupported function declaration."
-        if '["TEXT"]' in text and re.search(r"native-audio|gemini-[34]", model):
+        if '["TEXT"]' in text and re.search(r"native-audio|gemini-[34](?!.*transcribe)", model):
             return "The model does not answer in TEXT."
         if "extended" in model and ("thinkingLevel" not in text or '"BLOCKING"' in text):
             return "This model needs a thinking level and non-blocking calls."
@@ -218,7 +218,9 @@ class LiveStandIn:
         self.peers.append(peer := Peer(socket))
         try:
             await peer.expect("setup")
-            if (key := socket.request.headers.get("x-goog-api-key")) != KEY:
+            headers = socket.request.headers
+            key = headers.get("x-goog-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
+            if key != KEY:
                 await socket.close(1007, f"API key not valid: {key}")
             await peer.play(self._scripts.pop(0) if self._scripts else [{"setupComplete": {}}, _chat])
             await peer.expect()

@@ -70,9 +70,11 @@ def check_reply(reply, chunks, candidates, parts):
     usage = [
         chunk["usageMetadata"] for chunk in chunks if "promptTokenCount" in chunk.get("usageMetadata", {})
     ]
-    count = (usage or [{}])[-1].get
-    assert reply.usage.input_tokens == count("promptTokenCount", 0) + count("toolUsePromptTokenCount", 0)
-    assert reply.usage.output_tokens == count("candidatesTokenCount", 0) + count("thoughtsTokenCount", 0)
+    if usage:
+        count = usage[-1].get
+        assert reply.usage.input_tokens == count("promptTokenCount", 0) + count("toolUsePromptTokenCount", 0)
+        assert reply.usage.output_tokens == count("candidatesTokenCount", 0) + count("thoughtsTokenCount", 0)
+        assert not reply.usage.estimated
 
     cited = {
         (each.url, each.start is not None and reply.text[each.start : each.end]) for each in reply.citations

@@ -10,7 +10,7 @@ from modelhook import Media, Message, Retry, Text, Tool, ToolCall
 
 
 class OutOfScope(Exception):
-    """The request uses stored state, an uploaded file or a kind of item that a program cannot write."""
+    """The request has no prompt, or uses stored state, an uploaded file or a server's own item."""
 
 
 def piece(block):
@@ -52,7 +52,7 @@ def meaning(body):
     functions = [each.get("function", each) for each in body.get("tools") or ()]
     choice = body.get("tool_choice") or "auto"
     choice = choice if isinstance(choice, str) else choice.get("function", choice).get("name")
-    if choice is None or body.keys() & {"previous_response_id", "conversation"}:
+    if choice is None or steps[-1][0] == "system" or body.keys() & {"previous_response_id", "conversation"}:
         raise OutOfScope
     return steps, functions, choice
 
@@ -129,6 +129,5 @@ async def test_our_requests_say_what_the_recorded_ones_said(data_folder, canned,
         ):
             wrong.append((found["source"]["path"], str(our_steps)[:400], str(steps)[:400]))
         compared += 1
-    print(compared, "compared")
     assert not wrong
     assert compared > 100

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from decimal import Decimal
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -13,6 +12,10 @@ import modelhook
 from modelhook import Message, Retry
 
 ERRORS = {401: modelhook.AuthError, 404: modelhook.NotFoundError, 429: modelhook.RateLimitError}
+UNSUPPORTED = {  # as the documentation lists them
+    *("mcp_approval_request", "apply_patch_call", "tool_search_call", "local_shell_call", "shell_call"),
+    "background",
+}
 OVERFLOWS = ("maximum context length", "prompt too long", "too_many_prompt_tokens", "context_length_exceeded")
 
 
@@ -276,5 +279,6 @@ async def test_every_recording_is_read_right_and_goes_back(data_folder, canned, 
         except (Exception, pytest.fail.Exception) as error:
             wrong.append(f"{recorded.where}: {error!r}"[:600])
     assert not wrong, "\n".join(wrong)
-    print(Counter(endings))
+    unsupported = {each for each in endings if each != "reply" and not each.endswith("Error")}
+    assert unsupported <= UNSUPPORTED
     assert endings.count("reply") > 0.9 * len(endings)

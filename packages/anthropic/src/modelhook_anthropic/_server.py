@@ -16,7 +16,6 @@ from modelhook import AuthError, ConfigError, ContextLengthError, ProviderError,
 from ._config import PREFIX, Config, Json
 
 _ANTHROPIC = "https://api.anthropic.com"
-_OVERFLOW = re.compile(r"(prompt|input) is too long|exceeds? .{0,20}context|maximum context length", re.I)
 _OLLAMA_ID = re.compile(r"msg_[0-9a-f]{24}")
 _PAID = re.compile(r"claude|gemini|grok|gpt-(?!oss)|[:-]cloud$")
 _STATUSES = {
@@ -116,6 +115,6 @@ def error_in_reply(event: Json, host: str) -> ProviderError:
 
 
 def explained(error: ProviderError) -> ProviderError:
-    if error.status in (400, 413, 500) and _OVERFLOW.search(str(error.body)):
+    if http.is_overflow(error):
         return ContextLengthError(str(error), status=error.status, body=error.body)
     return error

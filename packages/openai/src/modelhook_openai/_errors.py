@@ -14,18 +14,6 @@ from modelhook import (
 
 from ._config import Json
 
-_OVERFLOW = re.compile(
-    r"context_length_exceeded|exceed_context_size|too_many_prompt_tokens|context_window_exceeded"
-    r"|max(imum)? (context|prompt|model|sequence) len|max_model_len"
-    r"|(exceed|larger than|longer than|greater than|over)\w* [^.]{0,40}"
-    r"(context (length|window|size|limit)|token limit)"
-    r"|context (length|window|size)[^.]{0,30}(exceeded|of only|too small|is full)|context the overflows"
-    r"|(prompt|input|messages?|conversation)( tokens?| length| \(\d+ tokens\))?"
-    r"( is| are| was)? too (long|large)"
-    r"|(prompt|input)( tokens?| length| token count)?( \(?\d+\)?)? exceeds? |range of input length"
-    r"|reduce the length of the (messages|prompt)|`inputs` (tokens \+|must have less than)",
-    re.IGNORECASE,
-)
 _BLOCKS = {"content_filter", "content_policy_violation", "image_content_policy_violation", "bio_policy"}
 _BLOCKS |= {"cyber_policy", "misalignment_policy_violation", "data_inspection_failed"}
 _STATUSES = {"rate_limit_exceeded": 429, "insufficient_quota": 429, "too_many_requests": 429}
@@ -56,7 +44,7 @@ def typed(error: ProviderError) -> ModelhookError:
         return BlockedError(str(error), reason=code)
     if "insufficient_quota" in said:  # a 429 that waiting does not cure
         error.retryable = False
-    elif error.status not in (None, 401, 403, 429) and "rate_limit" not in said and _OVERFLOW.search(said):
+    elif http.is_overflow(error):
         return ContextLengthError(str(error), status=error.status, body=error.body)
     elif "v1/responses" in said:
         error.args = (

@@ -61,7 +61,7 @@ async def _send(server: Server, request: Request[GenerationConfig]) -> AsyncGene
             async with server.send(path, body) as response:
                 if mend_for_llama_cpp(body, response.headers):
                     continue
-                if request.stream:
+                if request.stream or "event-stream" in response.headers.get("content-type", ""):
                     async for chunk in response.events():
                         for event in decoder.feed(chunk):
                             yield event
@@ -97,7 +97,7 @@ def _takes_responses(server: Server, request: Request[GenerationConfig], notes: 
 
 
 def _drop_stale_state(body: Json, error: ProviderError) -> bool:
-    """A sandbox expires after 20 idle minutes, and only the account that got some reasoning can decrypt it."""
+    """An idle sandbox expires, and only the account that got some reasoning can decrypt it."""
     items = body.get("input")
     if error.status not in (400, 404) or not items or not _STALE_STATE.search(str(error.body)):
         return False

@@ -16,6 +16,7 @@ _STANDARD_TIERS = (None, "", "default", "auto", "standard", "on_demand")
 def read_usage(server: Server, usage: Json, tier: str | None, steps: Mapping[str, int], free: bool) -> Usage:
     """`steps` counts the built-in tool steps that are billed, for a server that does not count them."""
     given = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
+    given = given or usage.get("prompt_token_details") or {}  # Mistral
     made = usage.get("completion_tokens_details") or usage.get("output_tokens_details") or {}
     prompt = _first(usage, "prompt_tokens", "input_tokens")
     output = _first(usage, "completion_tokens", "output_tokens")
@@ -34,7 +35,7 @@ def read_usage(server: Server, usage: Json, tier: str | None, steps: Mapping[str
         prompt,
         output + uncounted,
         _first(made, "reasoning_tokens") or _first(usage, "reasoning_tokens") or uncounted,
-        _first(given, "cached_tokens")
+        _first(given, "cached_tokens", "cache_read_input_tokens", "cache_read_tokens")
         or _first(usage, "cached_tokens", "prompt_cache_hit_tokens", "num_cached_tokens")
         or _first(usage, "cache_read_input_tokens", "cached_prompt_tokens"),
         _first(given, "cache_write_tokens", "cache_creation_input_tokens", "cache_creation_tokens")

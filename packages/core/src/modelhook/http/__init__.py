@@ -9,6 +9,7 @@ Retries and the call's deadline belong to the core, so a plugin needs neither.
 
 from ._addresses import is_loopback, is_public
 from ._body import Base64, merge
+from ._overflow import is_overflow
 from ._request import Response, request
 from ._route import tls_context
 from ._secrets import scrub
@@ -18,6 +19,7 @@ __all__ = [
     "Base64",
     "Response",
     "is_loopback",
+    "is_overflow",
     "is_public",
     "merge",
     "request",

@@ -89,17 +89,15 @@ class ChatDecoder:
 
     def _content(self, content: str | list[Json]) -> Iterator[Event]:
         for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
-            if block["type"] == "text":
-                self._length += len(text := block["text"])
+            if block["type"] in ("text", "output_text"):
+                self._length += len(text := block["text"] or "")
                 for piece in [text] if self._splitter.answering else self._splitter.feed(text):
                     self._tagged = self._tagged or isinstance(piece, Thinking)
                     yield piece
-            elif block["type"] == "thinking":
-                self._thinking_field, thought = "content", block["thinking"]
-                text = (
-                    thought if isinstance(thought, str) else "".join(each.get("text", "") for each in thought)
-                )
-                yield Thinking(text, provider_data=self._stamp)
+            elif block["type"] in ("thinking", "reasoning"):
+                if block["type"] == "thinking":
+                    self._thinking_field = "content"
+                yield Thinking(_words(block), provider_data=self._stamp)
             elif block["type"] == "image_url":
                 yield image_at(url if isinstance(url := block["image_url"], str) else url["url"])
             elif block["type"] == "refusal":
@@ -108,7 +106,7 @@ class ChatDecoder:
     def _beside_text(self, delta: Json, whole: bool) -> Iterator[Event]:
         if name := next((each for each in THINKING if delta.get(each)), None):
             self._thinking_field = name
-            yield Thinking(delta[name], provider_data=self._stamp)
+            yield Thinking(_words(delta[name]), provider_data=self._stamp)
         elif self._thinking_field in (None, "reasoning_details"):
             for block in delta.get("reasoning_details") or ():
                 if text := block.get("text") or block.get("summary"):
@@ -142,14 +140,23 @@ class ChatDecoder:
     def _add_fragment(self, fragment: Json, whole: bool) -> None:
         function = fragment.get("function") or {}
         index, id, name = fragment.get("index"), fragment.get("id"), function.get("name")
+        arguments = function.get("arguments") or ""
+        arguments = arguments if isinstance(arguments, str) else modelhook.dump_json(arguments)
         call = self._open_calls.get(index)
         # Some servers leave the index out, or give every call the same one.
-        if call is None or whole or (name and (id != call.id if id else index is None)):
+        is_new = whole or (
+            call and name and (name != (call.name or name) or (id != call.id if id else index is None))
+        )
+        if call and not is_new and arguments.startswith("{") and (earlier := _if_complete(call.arguments)):
+            if earlier in ("{}", arguments.strip()):  # a placeholder, or the same call said again
+                call.arguments.clear()
+            else:
+                is_new = name
+        if call is None or is_new:
             call = self._open_calls[index] = _Call()
             self._calls.append(call)
         call.id, call.name = call.id or id or "", call.name or name or ""
-        arguments = function.get("arguments") or ""
-        call.arguments.append(arguments if isinstance(arguments, str) else modelhook.dump_json(arguments))
+        call.arguments.append(arguments)
         keep(call.extras, fragment, {"index", "id", "type", "function"})
         keep(call.extras, {"function": keep({}, function, {"name", "arguments"})})
 
@@ -195,6 +202,26 @@ class ChatDecoder:
         arguments = read_arguments(call.name, "".join(call.arguments), cut=cut)
         data = ProviderData(self._server.issuer, call.extras) if call.extras else None
         return ToolCall(call.name, arguments, call.id, provider_data=data)
+
+
+def _if_complete(pieces: list[str]) -> str | None:
+    """The arguments so far, if they are a whole object."""
+    if not pieces or not pieces[-1].rstrip().endswith("}"):
+        return None
+    try:
+        modelhook.parse_json(text := "".join(pieces).strip())
+    except ValueError:
+        return None
+    return text
+
+
+def _words(value: Any) -> str:
+    """The text in a string, a block or a list of blocks."""
+    if isinstance(value, dict):
+        value = next(filter(None, map(value.get, ("text", "thinking", "summary", "content"))), "")
+    if isinstance(value, list | dict):
+        return "".join(map(_words, value if isinstance(value, list) else [value]))
+    return value or ""
 
 
 def _sources(chunk: Json) -> list[Citation]:

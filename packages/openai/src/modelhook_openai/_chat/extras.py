@@ -5,19 +5,10 @@ from typing import Any
 
 from .._config import Json
 
-THINKING = ("reasoning_content", "reasoning", "reasoning_text")
+THINKING = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
 READ = {
-    *(
-        "role",
-        "content",
-        "refusal",
-        "tool_calls",
-        "function_call",
-        "annotations",
-        "images",
-        "audio",
-        *THINKING,
-    ),
+    *THINKING,
+    *("role", "content", "refusal", "tool_calls", "function_call", "annotations", "images", "audio"),
     *("index", "channel", "executed_tools", "token_id", "token_ids", "logprobs", "citations", "prefix"),
 }
 """What is read here or only describes the reply, and so never goes back."""

@@ -60,7 +60,7 @@ def parts_of(item: Json, issuer: str, stored: bool) -> Iterator[Part]:
         logs = "".join(each.get("logs") or "" for each in outputs)
         content = {"outcome": "failed" if failed else "ok", "output": logs}
         media = [
-            image_at(each["url"]) for each in outputs if each.get("url", "").startswith(("data:", "http"))
+            image_at(each["url"]) for each in outputs if str(each.get("url")).startswith(("data:", "http"))
         ]
     elif kind == "file_search_call":
         name, arguments = "file_search", {"queries": item.get("queries") or []}
