@@ -129,6 +129,29 @@ def test_reasoning_stays_out_of_a_stream_when_the_switch_is_ignored(server, thou
     assert ("".join(texts), reply.thinking) == ("Yes.", thought)
 
 
+@pytest.mark.parametrize(
+    ("show", "config", "thought"),
+    [
+        ({"template": "{{ .Prompt }}<think>\n"}, {}, "Is 1 < 2? It"),
+        (THINKS | {"template": "{{ .Prompt }}<think>\n"}, {"think": False}, "Is 1 < 2? It"),
+        (THINKS | {"template": SWITCH}, {"think": False}, "Okay, the user asks"),
+    ],
+)
+def test_reasoning_that_is_cut_off_before_its_closing_tag_is_no_answer(server, call, show, config, thought):
+    server.show |= show
+    server.say(*thought, done_reason="length", eval_count=9)
+    with pytest.raises(modelhook.ReplyError, match="length limit") as caught:
+        call(MODEL, "Hi", config=config | {"max_output_tokens": 9})
+    assert caught.value.partial.parts == (modelhook.Thinking(thought),)
+
+
+@pytest.mark.parametrize("text", ["One, two", "We have three"])
+def test_an_answer_that_is_cut_off_is_still_an_answer(server, call, text):
+    server.show |= THINKS | {"template": SWITCH}
+    server.say(*text, done_reason="length", eval_count=9)
+    assert call(MODEL, "Hi", config={"think": False, "max_output_tokens": 9}).text == text
+
+
 def test_reasoning_that_shows_too_late_is_an_error_once(server):
     server.show |= THINKS | {"template": SWITCH}
     for _ in range(2):

@@ -17,14 +17,13 @@ from modelhook import (
     Usage,
     parse_json,
 )
-from modelhook.adapters import ThinkingSplitter
 
 from . import _server
 from ._body import chat_body
 from ._config import Config
 from ._known import Known
 from ._options import GenerationConfig
-from ._thinking import check_switch, check_think, splitter_for
+from ._thinking import check_switch, check_think, is_reasoning, splitter_for
 from ._window import CloudWindow, Window
 
 _REPEATED = (
@@ -44,7 +43,7 @@ async def chat(
     window = (CloudWindow if known.is_cloud else Window)(config, known, body)
     await window.recall()
     while True:
-        reader = _Reader(splitter_for(body, known))
+        reader = _Reader(body, known)
         whole: list[Event] = []
         try:
             async with _server.request(config, "/api/chat", body) as response:
@@ -112,14 +111,15 @@ def _arguments(function: dict[str, Any]) -> dict[str, Any]:
 class _Reader:
     """Turns the lines of a reply into events. It does no I/O."""
 
-    def __init__(self, splitter: ThinkingSplitter) -> None:
+    def __init__(self, body: dict[str, Any], known: Known) -> None:
         self.began = False
         self.usage: Usage | None = None
         self.reason = "stop"
         self.model: str | None = None
         self._said: list[str] = []
         self._called = self._thought = False
-        self._splitter = splitter
+        self._body, self._known = body, known
+        self._splitter = splitter_for(body, known)
 
     @property
     def content(self) -> str:
@@ -157,7 +157,7 @@ class _Reader:
         splitter, message = self._splitter, line.get("message") or {}
         events: list[Event] = []
         if thought := message.get("thinking"):
-            splitter.unopened = splitter.wary = False
+            splitter.unopened, splitter.openings = False, ()
             self._thought = True
             self._said.append(thought)
             events.append(Thinking(thought))
@@ -165,7 +165,10 @@ class _Reader:
             self._said.append(text)
             events += [text] if splitter.answering else splitter.feed(text)
         if line.get("done") or message.get("tool_calls"):
-            events += splitter.flush()
+            cut_off = line.get("done_reason") == "length"
+            events += splitter.flush(
+                reasoning=cut_off and is_reasoning(self._body, self._known, self.content)
+            )
         for call in message.get("tool_calls") or ():
             self._called = True
             function = call["function"]

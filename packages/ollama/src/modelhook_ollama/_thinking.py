@@ -10,6 +10,16 @@ from ._known import Known
 
 _USUAL_LEVELS = ("low", "medium", "high", "max")
 _ALWAYS = Adjustment("think", "Left out think=False, since the model cannot stop thinking.")
+_MUSINGS = (
+    *("the user", "we need", "we are ", "we have ", "i need to", "let me think", "let me see", "let's think"),
+    *("hmm", "thinking process", "首先，用户", "好的，用户", "嗯，"),
+    *(
+        f"{word}, {then}"
+        for word in ("okay", "ok", "alright", "first", "so")
+        for then in ("the user", "let me", "let's", "so ", "i need")
+    ),
+)
+_PLAINLY_MUSES = re.compile(r"\s*(\w+, the user\b|thinking process|\w+，用户)", re.IGNORECASE)
 
 
 def check_think(body: dict[str, Any], known: Known) -> list[Adjustment]:
@@ -34,8 +44,17 @@ def splitter_for(body: dict[str, Any], known: Known) -> ThinkingSplitter:
     if not body["stream"]:  # nothing is delayed by looking
         return ThinkingSplitter(known.opens_thinking or thinks or told_not_to)
     if known.has_think_switch and (thinks or told_not_to):
-        return ThinkingSplitter(wary=told_not_to)
+        return ThinkingSplitter(openings=_MUSINGS if told_not_to else ())
     return ThinkingSplitter(known.opens_thinking or (thinks and told_not_to))
+
+
+def is_reasoning(body: dict[str, Any], known: Known, content: str) -> bool:
+    """Whether a reply that was cut off before any closing tag was still reasoning."""
+    if _is_json(body, known) or not content:
+        return False
+    if body.get("think") is False and known.has_think_switch:
+        return bool(_PLAINLY_MUSES.match(content))
+    return known.opens_thinking or ("thinking" in known.features and bool(_PLAINLY_MUSES.match(content)))
 
 
 def check_switch(body: dict[str, Any], known: Known, content: str) -> None:

@@ -3,27 +3,18 @@
 from .._content.parts import Thinking
 
 _OPEN, _CLOSE = "<think>", "</think>"
-_MUSINGS = (
-    *("the user", "we need", "we are ", "we have ", "i need to", "let me think", "let me see", "let's think"),
-    *("hmm", "thinking process", "首先，用户", "好的，用户", "嗯，"),
-    *(
-        f"{word}, {then}"
-        for word in ("okay", "ok", "alright", "first", "so")
-        for then in ("the user", "let me", "let's", "so ", "i need")
-    ),
-)
 
 
 class ThinkingSplitter:
     """Splits `<think>` tags off the start of a reply. Once `answering` is set, text may pass it by.
 
     With `unopened`, reasoning may come with no opening tag, so text is held until the closing one or the end.
-    With `wary`, that is done only for a reply that begins as reasoning does, such as "Okay, the user".
+    With `openings`, that is done only for a reply that begins with one of those lower-case phrases.
     """
 
-    def __init__(self, unopened: bool = False, *, wary: bool = False) -> None:
+    def __init__(self, unopened: bool = False, *, openings: tuple[str, ...] = ()) -> None:
         self.unopened = unopened
-        self.wary = wary
+        self.openings = openings
         self.answering = False
         self._read = self._start
         self._held: list[str] = []
@@ -33,11 +24,11 @@ class ThinkingSplitter:
         text, self._tail = self._tail + text, ""
         return self._read(text)
 
-    def flush(self) -> list[str | Thinking]:
-        """What is still held when the reply ends."""
+    def flush(self, *, reasoning: bool = False) -> list[str | Thinking]:
+        """What is still held when the reply ends. With `reasoning`, it was cut off before its closing tag."""
         text = "".join([*self._held, self._tail])
         self._held, self._tail = [], ""
-        return [Thinking(text) if self._read == self._inside else text] if text else []
+        return [Thinking(text) if reasoning or self._read == self._inside else text] if text else []
 
     def _start(self, text: str) -> list[str | Thinking]:
         head = text.lstrip()
@@ -45,9 +36,9 @@ class ThinkingSplitter:
             self._held.clear()
             self._read = self._inside
             return self._inside(head.removeprefix(_OPEN))
-        opening, musings = head[:20].lower(), _MUSINGS if self.wary else ()
-        muses = opening.startswith(musings)
-        may_muse = not muses and any(each.startswith(opening) for each in musings)
+        opening = head.lower()
+        muses = opening.startswith(self.openings)
+        may_muse = not muses and any(each.startswith(opening) for each in self.openings)
         if may_muse or _OPEN.startswith(head) or _CLOSE.startswith(head):
             self._held.append(text[: len(text) - len(head)])
             self._tail = head
