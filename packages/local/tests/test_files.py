@@ -304,3 +304,12 @@ def test_a_search_or_code_that_was_cut_off_runs_again_on_resuming(tmp_path, name
     last_before_result = [each for each in saves if "ottEr" not in repr(each)][-1]
     reply = modelhook.generate(scripted("Done."), messages=last_before_result, tools=tools)
     assert "ottEr" in str(reply.parts[0].content)
+
+
+def test_a_file_that_mixes_two_encodings_is_reported(tmp_path):
+    quoted = "The customer’s note said “five days”, and the clerk’s reply said “six”. "
+    (tmp_path / "mixed.txt").write_bytes(quoted.encode("cp1252") + "We met at the café.".encode())
+    (tmp_path / "whole.txt").write_bytes(f"{quoted}We met at the café.".encode("cp1252"))
+    [(file, reason)] = FileSearch(tmp_path).refresh().items()
+    assert file.name == "mixed.txt"
+    assert "some of it is UTF-8" in reason

@@ -2,10 +2,12 @@
 
 import codecs
 import json
+import re
 
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _LEAST_CONFIDENCE = 0.01  # below it, chardet has only ruled the likely encodings out
 _FEW = 3
+_UTF8_IN_WORD = re.compile(rb"[a-z](?:\xc3|\xe2\x80)[\x80-\xbf]")  # an accented letter, a quote or a dash
 
 
 def decode(data: bytes, declared: str | None) -> tuple[str | None, str]:
@@ -25,6 +27,8 @@ def decode(data: bytes, declared: str | None) -> tuple[str | None, str]:
     text = data.decode(encoding, "replace")
     if (lost := text.count("\ufffd")) > _FEW:
         doubt = f"{lost} of its characters could not be read as {encoding}."
+    elif len(text) == len(data) and _UTF8_IN_WORD.search(data):
+        doubt = f"It was read as {encoding}, but some of it is UTF-8, and that part is garbled."
     return text, doubt
 
 
