@@ -40,7 +40,7 @@ def test_a_name_wins_only_where_it_agrees_with_the_container(name, data, expecte
     assert Media.from_bytes(data, name=name).mime_type == expected
 
 
-@pytest.mark.parametrize("name", ["a.txt", "a.json", "a.yaml", "a.log"])
+@pytest.mark.parametrize("name", ["a.txt", "a.json", "a.yaml", "a.log", "a.cfg", "a.jsx", "a.rb", "a.ipynb"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_text_file_reads_the_same_however_it_was_saved(name, encoding):
     media = Media.from_bytes("Café".encode(encoding), name=name)

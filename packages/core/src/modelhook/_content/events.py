@@ -39,7 +39,8 @@ class Usage(Portable):
     """The host that served it. The core fills this in."""
 
     def __post_init__(self) -> None:
-        if None in (self.input_tokens, self.output_tokens, self.thinking_tokens, self.cached_tokens):
+        shares = self.thinking_tokens, self.cached_tokens, self.cache_write_tokens
+        if None in (self.input_tokens, self.output_tokens) or None in shares:
             raise PluginError("Usage takes numbers. Use 0 for a count that is not known.")
 
     @property

@@ -25,7 +25,10 @@ _BY_CONTAINER = {
         ".epub": "application/epub+zip",
     },
 }
-_PLAIN = (".ts", ".tsx", ".rs", ".go", ".log", ".ini", ".toml", ".yaml", ".yml", ".jsonl")
+_PLAIN = (
+    *(".log", ".ini", ".cfg", ".conf", ".toml", ".yaml", ".yml", ".jsonl", ".ipynb"),
+    *(".ts", ".tsx", ".jsx", ".vue", ".rs", ".go", ".rb", ".php", ".kt", ".swift", ".cs", ".lua"),
+)
 # Types that Python's table lacks on some systems, or gives to another format.
 _BY_SUFFIX = {
     ".md": "text/markdown",
