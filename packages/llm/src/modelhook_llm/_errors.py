@@ -18,7 +18,6 @@ from modelhook import (
 )
 
 _NETWORK = re.compile(r"Connection|TransportError|Timeout")  # in the class names of the usual HTTP libraries
-_OVERFLOW = re.compile(r"context[ _](length|window|size)|prompt is too long", re.IGNORECASE)
 
 
 @contextmanager
@@ -46,9 +45,10 @@ def _typed(error: Exception, model: str, key: str | None) -> ModelhookError:
             typed = http.status_error(
                 status if status > 0 else 500, said, model, getattr(response, "headers", None)
             )
-            return ContextLengthError(str(typed), status=status) if _OVERFLOW.search(said) else typed
+            return ContextLengthError(str(typed), status=status) if http.is_overflow(typed) else typed
         if any(_NETWORK.search(kind.__name__) for kind in type(each).__mro__):
             return NetworkError(f"{model} could not be reached, or broke off: {said or type(each).__name__}")
     if isinstance(error, llm.ModelError):
-        return (ContextLengthError if _OVERFLOW.search(said) else ProviderError)(f"{model}: {said}")
+        overflows = http.is_overflow(ProviderError(said, status=400))  # llm keeps no status
+        return (ContextLengthError if overflows else ProviderError)(f"{model}: {said}")
     return PluginError(f"The llm plugin behind {model} raised {type(error).__name__}: {said}")

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from modelhook import ConfigError
-from modelhook.schema import cached, resolve, transform
+from modelhook.schema import cached, grammar_limit, resolve, transform
 
 Schema = dict[str, Any]
 
@@ -23,7 +23,6 @@ _STRUCTURE = {
     *("properties", "required", "additionalProperties", "items", "prefixItems"),
 }
 _ANY = {"type": ["string", "number", "boolean", "null", "object", "array"]}
-_MOST_REPEATS = 500
 _BOUNDS = [
     ("minLength", "maxLength", 0),
     ("minItems", "maxItems", 0),
@@ -32,8 +31,6 @@ _BOUNDS = [
     ("exclusiveMinimum", "maximum", 1),
     ("exclusiveMinimum", "exclusiveMaximum", 2),
 ]
-_ATOM = r"(\\d|[\w @-]|\[(a-z|A-Z|a-f|A-F|0-9|1-9|\w)+\])"
-_PLAIN_PATTERN = re.compile(rf"\^({_ATOM}([+*?]|\{{[1-9]\d?\}})?){{1,20}}\$", re.ASCII)
 
 
 @cached
@@ -93,7 +90,7 @@ def grammar(schema: Schema) -> tuple[Schema, bool]:
         for key in kept.keys() & {"anyOf", "prefixItems"}:
             kept[key] = [_ANY if each is True else each for each in kept[key] if each is not False]
         if "pattern" in kept:
-            kept["pattern"] = kept["pattern"].replace("\\d", "[0-9]")
+            kept["pattern"] = grammar_limit(kept["pattern"])
         if "properties" in kept or "required" in kept:
             named = {name: each for name, each in kept.get("properties", {}).items() if each is not False}
             named = {name: named.get(name, True) for name in [*named, *kept.get("required", ())]}
@@ -126,13 +123,11 @@ def _check_bounds(node: Schema) -> None:
 
 def _is_safe(key: str, node: Schema) -> bool:
     value = node.get(key)
-    if key in ("minLength", "maxLength", "minItems", "maxItems"):
-        return type(value) is int and value <= _MOST_REPEATS
+    if key in ("minLength", "maxLength", "minItems", "maxItems", "pattern"):
+        return grammar_limit(value) is not None
     if key in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"):
         return node.get("type") == "integer" and type(value) is int and abs(value) < 2**31
-    if key == "format":
-        return value in ("date", "time", "date-time", "uuid")
-    return key == "pattern" and bool(_PLAIN_PATTERN.fullmatch(node[key]))
+    return key == "format" and value in ("date", "time", "date-time", "uuid")
 
 
 def _inlined(root: Schema) -> Schema:

@@ -22,9 +22,6 @@ from modelhook import (
 from ._config import Config
 from ._known import Known
 
-_OVERFLOW = (
-    r"exceed\w* (the |max\w* |available |model )*context|longer than the context|prompt (is )?too long"
-)
 _BAD_CALL = r"(pars\w+|invalid) .{0,20}tool.?call|tool.?call pars\w+|XML syntax error"
 _LASTING = r"invalid JSON schema|more system memory|unknown format|unable to load model|manifest"
 
@@ -81,7 +78,7 @@ def _explained(error: ProviderError, config: Config, path: str, model: str) -> M
             hint = f"Run `ollama pull {model}`."
     elif error.status == 500 and re.search(_BAD_CALL, said, re.IGNORECASE):
         return MalformedReplyError(f"{said}.", reason="malformed_tool_call")
-    elif re.search(_OVERFLOW, said, re.IGNORECASE):
+    elif http.is_overflow(error):
         return ContextLengthError(f"{said}.", status=error.status, body=error.body)
     elif re.search("does not support|no longer supported", said):
         forget(config, model)
