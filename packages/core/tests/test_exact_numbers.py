@@ -82,3 +82,9 @@ def test_numbers_survive_parsing_copying_and_writing(number, text):
     for data in parse_json(written), parse_json(written.encode()):
         for each in data, copy.deepcopy(data), pickle.loads(pickle.dumps(data)):
             assert json.loads(dump_json(each), parse_float=Decimal) == {text: [Decimal(str(number)), text]}
+
+
+@pytest.mark.parametrize("number", ["1234567890123456789e-5", "1234567890123456789E5", "9007199254740993e+0"])
+def test_a_long_number_with_an_exponent_and_no_dot_keeps_its_digits(number):
+    for text in f"[{number}]", f"[{number}]".encode():
+        assert Decimal(str(modelhook.parse_json(text)[0])) == Decimal(number)

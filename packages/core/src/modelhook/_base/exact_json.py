@@ -7,8 +7,9 @@ from typing import Any
 
 from pydantic_core import from_json, to_jsonable_python
 
-_FRACTION = r"\.\d+(?:[eE][-+]?\d+)?\s*(?:[,}\]]|\Z)"
-_IN_TEXT, _IN_BYTES = re.compile(_FRACTION), re.compile(_FRACTION.encode())
+_FRACTION = re.compile(rb"\.\d+(?:[eE][-+]?\d+)?\s*(?:[,}\]]|\Z)")
+# A number with no dot is rounded only if 16 digits come before an exponent. A regex is slow to find that.
+_ZEROED, _LONG_WITH_EXPONENT = bytes.maketrans(b"123456789E", b"000000000e"), b"0" * 16 + b"e"
 
 
 class WrittenFloat(float):
@@ -38,7 +39,8 @@ def parse_json(text: str | bytes, *, allow_inf_nan: bool = True) -> Any:
     Invalid JSON raises `ValueError`.
     """
     data = from_json(text, allow_inf_nan=allow_inf_nan)
-    found = _IN_TEXT.search(text) if isinstance(text, str) else _IN_BYTES.search(text)
+    raw = text.encode() if isinstance(text, str) else text
+    found = _FRACTION.search(raw) or _LONG_WITH_EXPONENT in raw.translate(_ZEROED)
     return json.loads(text, parse_float=read_number) if found else data
 
 

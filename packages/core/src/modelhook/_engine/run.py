@@ -268,8 +268,7 @@ class Run:
         return turn
 
     def _chunk(self, event: Event, partial: PartialJson | None) -> Chunk | None:
-        if isinstance(event, str | Text):
-            text = event if isinstance(event, str) else event.text
+        if isinstance(text := event.text if type(event) is Text else event, str):
             return (
                 Chunk(text, self._scope.turn, None, partial.add(text) if partial else None) if text else None
             )

@@ -19,5 +19,8 @@ class _Connector(aiohttp.TCPConnector):
 
 def transport(verify: ssl.SSLContext, proxy: httpx2.Proxy | None, limits: httpx2.Limits) -> AiohttpTransport:
     connector = _Connector(limit=0, keepalive_timeout=limits.keepalive_expiry, ssl=verify)
-    session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+    # A quarter of the default buffer, which holds less for each stream and reads a burst no slower.
+    session = aiohttp.ClientSession(
+        connector=connector, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**16
+    )
     return AiohttpTransport(verify=verify, proxy=proxy, client=session)
