@@ -82,3 +82,19 @@ def test_an_overflow_is_known_in_the_same_words_on_every_protocol(canned, words,
         with pytest.raises(modelhook.ProviderError) as raised:
             modelhook.generate(model, "Go")
         assert (raised.type is modelhook.ContextLengthError) == overflows
+
+
+@pytest.mark.parametrize("url", ["https://api.openai.com/v1", "https://openrouter.ai/api/v1"])
+def test_a_schema_that_openai_would_refuse_is_translated(canned, url):
+    pair = {"type": "array", "prefixItems": [{"type": "number"}] * 2}
+    either = [{"properties": {"at": pair}, "required": ["at"]}, {"properties": {"city": {"type": "string"}}}]
+    made = canned((400, {"error": "No."}), url=url)
+    with pytest.raises(modelhook.ProviderError):
+        modelhook.generate(
+            made.model, "Go", tools=[modelhook.Tool("find", "", {"type": "object", "oneOf": either})]
+        )
+    [tool] = made.bodies[0]["tools"]
+    sent = tool.get("function", tool)["parameters"]
+    assert sent.keys() == {"type", "properties", "description"}
+    assert sent["properties"] == {"at": {**pair, "items": {}}, "city": {"type": "string"}}
+    assert '"required":["at"]' in sent["description"]

@@ -105,13 +105,8 @@ def parameters(wanted: Json) -> tuple[Json, dict[str, str]]:
 
 @schema.cached
 def _refitted(wanted: Json) -> tuple[Json, dict[str, str]]:
-    root = _resolved(wanted, wanted)
-    branches = [_resolved(each, wanted) for keyword in _COMBINATIONS for each in root.get(keyword, ())]
-    forms: dict[str, list[Json]] = {}
-    for branch in root, *branches:
-        for name, form in (branch.get("properties") or {}).items():
-            if form not in forms.setdefault(name, []):
-                forms[name].append(form)
+    root = schema.flattened(wanted)
+    forms = root["properties"]
     aliases: dict[str, str] = {}
     for name in [name for name in forms if not _PARAMETER.fullmatch(name)]:
         alias = stem = re.sub(r"[^A-Za-z0-9_.-]", "_", name)[:56] or "_"
@@ -120,20 +115,10 @@ def _refitted(wanted: Json) -> tuple[Json, dict[str, str]]:
             alias = f"{stem}_{(number := number + 1)}"
         aliases[name] = alias
     properties = {}
-    for name, each in forms.items():
-        form = each[0] if len(each) == 1 else {"anyOf": each}
+    for name, form in forms.items():
         titled = name in aliases and isinstance(form, dict)
         properties[aliases.get(name, name)] = {**form, "title": name} if titled else form
-    root |= {"type": "object", "properties": properties}
+    root["properties"] = properties
     if root.get("required"):
         root["required"] = [aliases.get(name, name) for name in root["required"]]
-    return _described(root, [keyword for keyword in _COMBINATIONS if keyword in root]), aliases
-
-
-def _resolved(node: Json | bool, root: Json) -> Json:
-    """A copy of a subschema, with what its `$ref` points to in place."""
-    copy = dict(node) if isinstance(node, dict) else {}
-    if "$ref" in copy and isinstance(target := schema.resolve(root, copy["$ref"]), dict):
-        del copy["$ref"]
-        return target | copy
-    return copy
+    return root, aliases

@@ -10,7 +10,7 @@ from pydantic_core import from_json, to_json
 
 from ._base.errors import ConfigError
 
-__all__ = ["cached", "grammar_limit", "resolve", "transform"]
+__all__ = ["cached", "flattened", "grammar_limit", "resolve", "transform"]
 
 Schema = dict[str, Any]
 T = TypeVar("T")
@@ -21,6 +21,7 @@ _HOLDS_SCHEMAS = {
     *("additionalProperties", "unevaluatedProperties", "propertyNames"),
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
 }
+_COMBINATIONS = ("allOf", "anyOf", "oneOf")
 _ATOM = r"(\\d|[\w @-]|\[(a-z|A-Z|a-f|A-F|0-9|1-9|\w)+\])"
 _PLAIN_PATTERN = rf"(?a)\^({_ATOM}([+*?]|\{{[1-9]\d?\}})?){{1,20}}\$"
 _MOST_REPEATS = 500
@@ -62,6 +63,32 @@ def resolve(root: Schema, reference: str) -> Any:
         else:
             node = node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
     return node if isinstance(node, dict | bool) else None
+
+
+def flattened(schema: Schema) -> Schema:
+    """An object's schema with no `$ref` or choice at its root, where many servers refuse one.
+
+    It has the properties of every branch, and its description says how they combine.
+    """
+
+    def followed(node: Any) -> Schema:
+        copy = dict(node) if isinstance(node, dict) else {}
+        if "$ref" in copy and isinstance(target := resolve(schema, copy["$ref"]), dict):
+            del copy["$ref"]
+            return target | copy
+        return copy
+
+    root = followed(schema)
+    forms: dict[str, list[Schema]] = {}
+    for branch in root, *(followed(each) for key in _COMBINATIONS for each in root.get(key, ())):
+        for name, form in (branch.get("properties") or {}).items():
+            if form not in forms.setdefault(name, []):
+                forms[name].append(form)
+    if rules := {key: root.pop(key) for key in (*_COMBINATIONS, "not", "enum", "const") if key in root}:
+        said = f"It must also follow this schema: {to_json(rules).decode()}"
+        root["description"] = f"{root.get('description', '')}\n\n{said}".lstrip()
+    properties = {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in forms.items()}
+    return root | {"type": "object", "properties": properties}
 
 
 def grammar_limit(value: object) -> str | int | None:

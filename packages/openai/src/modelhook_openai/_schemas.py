@@ -44,7 +44,17 @@ def strictest(wanted: Json) -> tuple[Json, bool]:
             return closed, True
     except (_NotStrict, TypeError, AttributeError):  # the last two for a keyword of the wrong shape
         pass
-    return {**root, "properties": root.get("properties") or {}}, False
+    return accepted(wanted), False
+
+
+@schema.cached
+def accepted(wanted: Json) -> Json:
+    """Even outside strict mode, OpenAI refuses a choice at the root and an array without `items`."""
+
+    def with_items(node: Json) -> Json:
+        return {"items": {}, **node} if "array" in str(node.get("type")) else node
+
+    return schema.flattened(schema.transform(wanted, with_items))
 
 
 def _strict(node: Json) -> Json:

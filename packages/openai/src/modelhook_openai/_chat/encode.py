@@ -18,7 +18,7 @@ from modelhook import (
 
 from .._config import GenerationConfig, Json
 from .._content import FOREIGN, file_name, is_image, url_of, with_media_moved
-from .._schemas import strictest
+from .._schemas import accepted, strictest
 from .._server import Server
 from .extras import READ
 
@@ -71,7 +71,7 @@ def _options(request: Request[GenerationConfig], server: Server) -> Json:
 
 def _schema(key: str, schema: Json, server: Server) -> Json:
     if not server.is_openai:
-        return {key: schema}
+        return {key: accepted(schema) if server.is_hosted else schema}
     schema, strict = strictest(schema)
     return {key: schema, "strict": True} if strict else {key: schema}
 
