@@ -21,6 +21,8 @@ from ._call.store import store_at
 from ._openai.chat import chat_completions
 from ._openai.models import embeddings, get_model, list_models
 from ._openai.responses import responses
+from ._page.endpoints import HistoryFor, Page
+from ._page.files import file_routes
 from ._ui.endpoint import ui_chat
 from ._web.errors import Refusal
 from ._web.fields import MAX_BODY
@@ -45,6 +47,7 @@ def create_app(
     origins: Iterable[str] = (),
     max_body: int = MAX_BODY,
     max_requests: int = 2000,
+    history_for: HistoryFor = "local",
 ) -> Starlette:
     """An ASGI app that serves `models`.
 
@@ -53,6 +56,7 @@ def create_app(
     also in `app.state.key`. `store` is the SQLite file or PostgreSQL URL for the records that workers share.
     `hosts` are the names that the server answers to beside its own address, and `origins` are the other sites
     whose pages may call it. `max_body` is in bytes, and `max_requests` counts those at once in one worker.
+    The page at its root shows the history to "local" requests, to "all" who have the key, or to "none".
     """
     if key is None and not (key := os.environ.get("MODELHOOK_SERVE_KEY")):
         key = new_key()
@@ -68,6 +72,9 @@ def create_app(
     routes = [
         Route(path, Keyed(gate, partial(run, catalog)), methods=[verb]) for verb, path, run in _ENDPOINTS
     ]
+    for verb, path, run in Page(catalog, store, history_for).endpoints():
+        routes.append(Route(path, Keyed(gate, run), methods=[verb]))
+    routes += file_routes()
     middleware = [Middleware(OwnSite, names, sites)]
     if sites:
         shown = ["retry-after", "x-should-retry"]

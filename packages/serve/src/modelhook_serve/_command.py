@@ -58,6 +58,12 @@ _COUNT, _AMOUNT = click.IntRange(1), click.FloatRange(0, min_open=True)
 @click.option(
     "--max-requests", type=_COUNT, default=2000, metavar="N", help="Requests at once a worker: 2000."
 )
+@click.option(
+    "--history-for",
+    type=click.Choice(["local", "all", "none"]),
+    default="local",
+    help="Who may read the history with the key. Default: local, which is this machine.",
+)
 def serve(**flags: Any) -> None:
     """Serve models with their tools, to OpenAI's clients and the AI SDK."""
     import uvicorn
@@ -123,7 +129,7 @@ def _app_of(flags: dict[str, Any]) -> Starlette:
         models,
         hosts=[*flags["allow_host"], *filter(None, [flags["host"]])],
         origins=flags["allow_origin"],
-        **{name: flags[name] for name in ("key", "store", "max_body", "max_requests")},
+        **{name: flags[name] for name in ("key", "store", "max_body", "max_requests", "history_for")},
     )
 
 
