@@ -1,17 +1,34 @@
 """The main job runs outside the checkout after each way of installing."""
 
+import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
+from fnmatch import fnmatch
+from functools import cache
+from importlib import metadata
+from itertools import chain
 from pathlib import Path
 
 import pytest
 from faulty import say
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 from wires import CALL
 
 ROOT = Path(__file__).parent.parent
+# Files that are loaded only where another package is in use, and so may import what it brings.
+LOADED_BY = {
+    "*/_commands.py": "modelhook-cli",
+    "modelhook/__main__.py": "modelhook-cli",
+    "modelhook/*/tracing.py": "opentelemetry-api",
+    "modelhook/testing/*": "pytest",
+    "pytest_modelhook/*": "pytest",
+}
 JOB = """
 import sys, modelhook
 
@@ -80,3 +97,47 @@ def test_wheels_install_with_just_one_plugin(clone, server, tmp_path):
     python = install(tmp_path, *(tmp_path / "dist").glob("*.whl"))
     check_main_job(python, server, tmp_path)
     assert "modelhook-gemini" not in run(find_uv_bin(), "pip", "list", "-p", python)
+
+
+def installed_with(requirements):
+    """The names of the distributions that these requirements bring."""
+    found, left = set(), [(Requirement(each), "") for each in requirements]
+    while left:
+        wanted, extra = left.pop()
+        if wanted.marker is None or wanted.marker.evaluate({"extra": extra}):
+            for own in "", *wanted.extras:
+                if (key := (canonicalize_name(wanted.name), own)) not in found:
+                    found.add(key)
+                    left += [(Requirement(each), own) for each in metadata.requires(wanted.name) or ()]
+    return {name for name, _ in found}
+
+
+def nodes_that_run(node):
+    yield node
+    guarded = isinstance(node, ast.If) and re.search("TYPE_CHECKING|version_info", ast.unparse(node.test))
+    for child in node.orelse if guarded else ast.iter_child_nodes(node):
+        yield from nodes_that_run(child)
+
+
+@cache
+def providers_of_modules():
+    ours = {each.name: [f"modelhook-{each.parent.parent.name}"] for each in ROOT.glob("packages/*/src/*")}
+    return {**metadata.packages_distributions(), **ours, "modelhook": ["modelhook"]}
+
+
+@pytest.mark.parametrize("folder", sorted(ROOT.glob("packages/*/src")), ids=lambda each: each.parent.name)
+def test_a_package_imports_only_what_it_declares_and_is_in_the_directory(folder):
+    """Reading the source also finds the imports inside functions, and needs no environment of its own."""
+    project = tomllib.loads((folder.parent / "pyproject.toml").read_text())["project"]
+    optional = chain(*project.get("optional-dependencies", {}).values())
+    declared = installed_with([project["name"], *project["dependencies"], *optional])
+    for file in folder.rglob("*.py"):
+        place = file.relative_to(folder).as_posix()
+        hosts = installed_with(host for pattern, host in LOADED_BY.items() if fnmatch(place, pattern))
+        for node in nodes_that_run(ast.parse(file.read_bytes())):
+            names = [each.name for each in node.names] if isinstance(node, ast.Import) else []
+            names += [node.module] if isinstance(node, ast.ImportFrom) and not node.level else []
+            for top in {name.partition(".")[0] for name in names} - sys.stdlib_module_names:
+                given_by = map(canonicalize_name, providers_of_modules().get(top, [top]))
+                assert (declared | hosts) & set(given_by), f"{place} imports {top}"
+    assert f"| `{project['name']}` |" in (ROOT / "docs/plugins/directory.md").read_text(encoding="utf-8")
