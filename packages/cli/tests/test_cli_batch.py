@@ -343,3 +343,10 @@ def test_after_kill_9_only_the_missing_row_is_done_and_meanwhile_a_second_run_is
     assert batch(content, model="stage/logged").exit_code == 0
     assert texts() == ["A", "HANG", "B", "C"]
     assert Path("calls.log").read_text().split() == ["a", "hang", "b", "c", "hang"]
+
+
+def test_a_number_in_json_keeps_every_digit():
+    row = '{"price": 19.90, "rates": [1.234567890123456789, 1e-7]}'
+    for _ in range(2):
+        assert batch(row, "-t", "{price} {rates}").exit_code == 0
+    assert texts() == ["19.90 [1.234567890123456789, 1e-07]"]

@@ -9,6 +9,7 @@ import threading
 from collections import Counter
 from pathlib import Path
 
+import cli_plugin
 import pytest
 from cli_harness import cli, posix_only, site, started, wait_until  # noqa: F401
 
@@ -216,3 +217,37 @@ def test_after_a_real_kill_a_batch_resumes_each_row():
     assert Path("refunds").read_text().split() == ["1", "2", "3"]
     lines = [json.loads(each) for each in Path("out.jsonl").read_text().splitlines()]
     assert [(each["text"], len(each["tool_calls"])) for each in lines] == [("Done.", 1)] * 3
+
+
+@pytest.mark.parametrize("ending", ["'Done.'", "ProviderError('Down.')"])
+def test_a_replaced_file_does_not_run_its_rows_tools_again(ending):
+    Path("1.txt").write_text("old")
+    args = [*refunds(), "-a", "{id}.txt", "-t", "{prompt}", "-m", "test/play"]
+    script = f"[[ToolCall('refund', {{'order': 1}})], [{ending}]]"
+    can = modelhook.Capabilities(multiturn=True, tools=True, media=True)
+    modelhook.define_model("test", "play", cli_plugin.play, capabilities=can)
+    Path("in.jsonl").write_text(json.dumps({"id": 1, "prompt": script}))
+    cli(*args)
+    Path("1.txt").rename("away")
+    cli(*args)
+    Path("1.txt").write_text("new")
+    assert "Row 1 ran tools, and its file has changed" in cli(*args).stderr
+    assert Path("refunds").read_text() == "1\n"
+
+
+def test_a_row_whose_tools_the_first_release_may_have_run_waits_for_its_line_to_be_deleted():
+    rows = [f"[[ToolCall('refund', {{'order': {n}}})], ['Done.']]" for n in (1, 3)]
+    failed = json.loads((Path(__file__).parent / "data" / "batch-v1.jsonl").read_bytes().splitlines()[1])
+    cli(*refunds("[['x']]"))
+    failed["job"] = json.loads(Path("out.jsonl").read_text())["job"]
+    old = [
+        failed | {"row": 1, "input": {"prompt": rows[0]}, "usage": {"input_tokens": 9}},
+        failed | {"row": 2, "input": {"prompt": rows[1]}},
+    ]
+    Path("out.jsonl").write_text("".join(json.dumps(each) + "\n" for each in old))
+    for _ in range(2):
+        assert "Row 1: It failed under an earlier release" in cli(*refunds(*rows)).stderr
+    assert Path("refunds").read_text() == "3\n"
+    Path("out.jsonl").write_text(Path("out.jsonl").read_text().partition("\n")[2])
+    assert cli(*refunds(*rows)).exit_code == 0
+    assert Path("refunds").read_text() == "3\n1\n"

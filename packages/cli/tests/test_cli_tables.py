@@ -4,7 +4,7 @@ import csv
 import json
 import os
 import shutil
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 import openpyxl
@@ -67,6 +67,9 @@ def seen():
         (date(2026, 3, 4), "mm-dd-yy", "2026-03-04"),
         (datetime(2026, 3, 4, 9, 5), "yyyy-mm-dd h:mm", "2026-03-04 9:05"),
         (time(14, 30), "h:mm AM/PM", "2:30 PM"),
+        (timedelta(hours=30, minutes=5), "[h]:mm", "30:05"),
+        (timedelta(seconds=20), "[h]:mm:ss", "0:00:20"),
+        (1e300, "0.00", "1e+300"),
         (True, "General", "TRUE"),
     ],
 )
@@ -215,3 +218,45 @@ def test_a_folder_is_a_row_a_file_and_new_files_are_added_to_it(seen):
     assert [row[0] for row in table()[1:]] == ["b.png", "old/c.png", "a.txt"]
     assert len(seen) == 3
     assert "inside inbox" in batch("inbox", "inbox/out.csv").stderr
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["inbox"],
+        ["in.csv", "-a", "inbox/{file}"],
+        ["in.csv", "--prompt", "read.prompt", "--files", "inbox"],
+    ],
+)
+def test_a_row_whose_file_was_replaced_is_asked_again(flags, seen):
+    def run():
+        return batch(flags[0], "out.csv", *flags[1:], model="test/eyes").stderr
+
+    Path("inbox").mkdir()
+    Path("in.csv").write_text("file\na.txt\nb.txt\n")
+    Path("read.prompt").write_text("{{media url=file}}")
+    for name in "a.txt", "b.txt":
+        Path("inbox", name).write_text("old")
+    run()
+    Path("inbox/a.txt").write_text("old")
+    Path("inbox/b.txt").write_text("new")
+    assert "changed in 1 of the rows" in run()
+    Path("inbox/a.txt").unlink()
+    assert "(2 earlier)" in run()
+    assert sorted(seen) == ["a.txt", "b.txt", "b.txt"]
+    Path("inbox/b.txt").write_text("")
+    assert "b.txt is empty" in run()
+
+
+def test_a_replaced_file_that_all_rows_share_makes_another_job():
+    Path("in.csv").write_text("prompt\na\n")
+    Path("rules.txt").write_text("old")
+    assert batch("in.csv", "out.csv", "-a", "rules.txt").exit_code == 0
+    Path("rules.txt").write_text("new")
+    assert "shared attachment" in batch("in.csv", "out.csv", "-a", "rules.txt").stderr
+
+
+@pytest.mark.parametrize("name", ["out.md", "out.HTML", "out.xlsm", "out.db"])
+def test_a_name_that_promises_another_format_is_refused(name):
+    Path("in.csv").write_text("prompt\na\n")
+    assert "Use one of those" in batch("in.csv", name).stderr

@@ -26,10 +26,15 @@ from .._terminal.text import note, tool_prints_aside
 from . import export, progress
 from .progress import Tally
 from .prompts import RowPrompt
-from .results import Results
+from .results import Results, hides_its_calls, is_begun
 from .rows import folder_rows, read_rows, refuse_other_formats
 from .steps import Task
 from .table import Row, Table
+
+_MAY_HAVE_RUN = (
+    "It failed under an earlier release, which kept no record of its tools, so they may have run. "
+    "Check that, and delete its line in {} to start it again."
+)
 
 
 def run_batch(
@@ -54,8 +59,8 @@ def run_batch(
     **flags: Any,
 ) -> None:
     async def tasks() -> AsyncIterator[Task]:
-        for number, row, done in _planned(plan):
-            if not done:
+        for number, row, leave in _planned(plan):
+            if not leave:
                 task = Task(number, row, results)
                 prepare = partial(_prepare, task, prompt)
                 await asyncio.to_thread(prepare) if prompt.reads_files else prepare()
@@ -63,7 +68,7 @@ def run_batch(
                     return
                 yield task
 
-    refuse_other_formats(output)
+    refuse_other_formats(output, export.NOT_WRITTEN)
     folder = source if os.path.isdir(source) else None
     with ExitStack() as stack:
         path = stack.enter_context(claimed(output))
@@ -103,7 +108,7 @@ def run_batch(
         # One file of many may be of a kind that the model does not take.
         tally = Tally((InputError, modelhook.UnsupportedError)) if prompt.reads_files else Tally()
         rows = folder_rows(folder, table, results) if folder else read_rows(source, table, encoding, sheet)
-        _plan(rows, results, plan, tally)
+        _plan(rows, prompt, bool(options["tools"]), results, plan, tally)
         export.check_size(path, tally.rows)
         for doubt in table.notes():
             note(f"Note: {doubt}", fg="yellow")
@@ -156,19 +161,44 @@ def _job(model: str, prompt: RowPrompt, schema: Any, options: Options, toolsets:
     }
 
 
-def _plan(rows: Iterator[Row | None], results: Results, plan: IO[bytes], tally: Tally) -> None:
-    """Checks the whole input before anything is asked, and notes on disk which rows are done."""
-    number = 0
+def _plan(
+    rows: Iterator[Row | None],
+    prompt: RowPrompt,
+    has_tools: bool,
+    results: Results,
+    plan: IO[bytes],
+    tally: Tally,
+) -> None:
+    """Checks the whole input before anything is asked, and notes on disk which rows to leave."""
+    number, replaced = 0, []
     for number, row in enumerate(rows, 1):
         if row is None:
             results.forget(number)
             continue
         line = results.earlier(number, row)
+        if line and "files" in line and prompt.files(row) not in ([], line["files"]):
+            if line.get("tool_calls") and is_begun(line):
+                raise InputError(
+                    f"Row {number} ran tools, and its file has changed since. Put the old file back or, "
+                    f"to run them again, delete the row's line in {results.path}."
+                )
+            replaced.append(number)
+            line = None
         done = line is not None and line["error"] is None
+        held = line is not None and has_tools and hides_its_calls(line)
+        if held:
+            tally.fail(number, InputError(_MAY_HAVE_RUN.format(results.path.name)), None)
         tally.rows += 1
         tally.done_before += done
-        pickle.dump((number, row, done), plan)
+        pickle.dump((number, row, done or held), plan)
     results.end_at(number)
+    for number in replaced:
+        results.forget(number)
+    if replaced:
+        note(
+            f"Note: a file has changed in {len(replaced):,} of the rows, so they are asked again.",
+            fg="yellow",
+        )
 
 
 def _planned(plan: IO[bytes]) -> Iterator[tuple[int, Row, bool]]:
@@ -179,8 +209,9 @@ def _planned(plan: IO[bytes]) -> Iterator[tuple[int, Row, bool]]:
 
 
 def _prepare(task: Task, prompt: RowPrompt) -> None:
+    files = prompt.files(task.input)  # first, so that a change meanwhile is seen by the next run
     try:
-        task.opening = prompt.make(task.input)
+        task.opening, task.files = prompt.make(task.input), files
     except ModelhookError as error:
         task.opening = error
 

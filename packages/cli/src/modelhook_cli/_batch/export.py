@@ -16,6 +16,9 @@ from .._terminal.text import as_json, note
 from .results import Results, holds_results
 from .table import Row, Shown, Table, folded
 
+NOT_WRITTEN = (".xlsm", ".md", ".html", ".htm", ".xml", ".yaml", ".yml", ".db", ".sqlite", ".sqlite3")
+"""Names that promise a format, and so must not hold JSON Lines."""
+
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".json")
 _MOST_SHEET_ROWS = 1_048_575
 _MOST_IN_A_CELL = 32_767

@@ -11,7 +11,7 @@ from typing import Any
 import modelhook
 from modelhook import BlockedError, ContextLengthError, InputError, ModelhookError, Reply
 
-from .._call.record import dollars
+from .._call.record import dollars, worth_telling
 from .._terminal.errors import explained
 from .._terminal.text import note, stderr
 
@@ -53,7 +53,7 @@ class Tally:
     def succeed(self, reply: Reply[Any]) -> None:
         self.done += 1
         self.streak = 0
-        self.notes.update({each.kind.replace("_", " ") for each in reply.adjustments})
+        self.notes.update({each.kind.replace("_", " ") for each in worth_telling(reply)})
         self.notes["cut at the length limit"] += reply.finish_reason == "length"
 
     def fail(self, row: int, error: ModelhookError, earlier_error: str | None) -> None:

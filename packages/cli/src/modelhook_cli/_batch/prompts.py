@@ -1,12 +1,12 @@
 """Makes a row into its prompt."""
 
-import json
+import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from modelhook import ConfigError, InputError, Media, Message, load_attachments
+from modelhook import ConfigError, InputError, Media, Message, ModelhookError, dump_json, load_attachments
 
 from .._call.attachments import attachments, file_or_url, is_url, names_loader
 from .._call.optional import PromptFile, with_files, with_parts
@@ -17,7 +17,16 @@ _FIELD = re.compile(r"\{\{|\}\}|\{([^{}|]+)(?:\|([^{}]*))?\}")
 
 def cell(row: Row, name: str) -> str:
     value = row[name] if name in row else {folded(key): each for key, each in row.items()}.get(folded(name))
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return "" if value is None else value if isinstance(value, str) else dump_json(value)
+
+
+def _digests(parts: Iterable[object]) -> list[str]:
+    files = (each.data for each in parts if isinstance(each, Media))
+    return [hashlib.sha256(data).hexdigest()[:12] for data in files if data]
+
+
+def _is_gone(error: BaseException | None) -> bool:
+    return error is not None and (isinstance(error, OSError) or _is_gone(error.__context__))
 
 
 class Template:
@@ -69,6 +78,10 @@ class RowPrompt:
         self._needs_text = bool(template) or not (self.reads_files or file)
         self.reads_files |= bool(files)
         self.deciding = [file.source, values, files, *attach] if file else list(attach)
+        for source, shared in zip(attach, self._attachments, strict=True):
+            if not isinstance(shared, Template) and (os.path.exists(source) or not names_loader(source)):
+                self.deciding += _digests(shared)
+        self.deciding += _digests(self._values.values())
         self.text = self._template.text
         self.columns = (self._template.columns if self._needs_text else []) + in_attachments
         if file:
@@ -79,17 +92,34 @@ class RowPrompt:
     def make(self, row: Row) -> list[Message]:
         if self._file is None:
             text = self._template.fill(row) if self._needs_text else cell(row, "prompt")
-            return [Message.user(self._media(row), [text] if text else [])]
-        given = {folded(key): value for key, value in row.items() if cell(row, key).strip()}
-        values = {name: given[folded(name)] for name in self._file.variables if folded(name) in given}
-        for name in set(self._file.required) - values.keys() - self._values.keys():
-            raise InputError(f"The cell {name!r} is empty.")
-        messages = self._file.messages({**values, **self._values}, files=self._files)
-        return with_parts(messages, self._media(row))
+            return [Message.user(self._media(row, self._attachments), [text] if text else [])]
+        return with_parts(self._rendered(self._file, row), self._media(row, self._attachments))
 
-    def _media(self, row: Row) -> list[Media]:
+    def files(self, row: Row) -> list[str]:
+        """A digest of each file that is the row's own, or none if one is gone.
+
+        What a loader gives may differ each time, so it counts as its reference, as a URL does.
+        """
+        own = [
+            each for each in self._attachments if isinstance(each, Template) and not names_loader(each.text)
+        ]
+        try:
+            turns = self._rendered(self._file, row) if self._file else []
+            named = [media for turn in turns for media in turn.media if media not in self._values.values()]
+            return _digests([*named, *self._media(row, own)])
+        except ModelhookError as error:
+            return [] if _is_gone(error) else ["unusable"]
+
+    def _rendered(self, file: PromptFile, row: Row) -> list[Message]:
+        given = {folded(key): value for key, value in row.items() if cell(row, key).strip()}
+        values = {name: given[folded(name)] for name in file.variables if folded(name) in given}
+        for name in set(file.required) - values.keys() - self._values.keys():
+            raise InputError(f"The cell {name!r} is empty.")
+        return file.messages({**values, **self._values}, files=self._files)
+
+    def _media(self, row: Row, sources: Sequence[Template | list[Media]]) -> list[Media]:
         parts: list[Media] = []
-        for each in self._attachments:
+        for each in sources:
             parts += _attached(each, row) if isinstance(each, Template) else each
         if self._folder and not (self._file and "file" in self._file.media):
             parts.append(file_or_url(str(Path(self._folder, Template("{file}").fill(row)).absolute())))

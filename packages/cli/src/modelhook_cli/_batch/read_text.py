@@ -8,6 +8,8 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, TextIO
 
+from modelhook import parse_json
+
 from .._files import size_limit
 from .table import LINES_ABOVE_HEADER, Line, Row, Table, folded, lacking
 
@@ -15,6 +17,10 @@ MAX_LINE = 2**24
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 _PEEK = 4096
+_JOINED = (
+    'Line {} opened a " that a later line closed, so those lines made one row. If they are rows of their '
+    'own, write each such cell in quotes, with its own " twice.'
+)
 
 
 def text_rows(file: TextIO, name: str, table: Table) -> Iterator[Row]:
@@ -42,7 +48,8 @@ def _lines(start: str, file: TextIO) -> Iterator[str]:
 
 
 def _parsed(text: str) -> Any:
-    return json.loads(text, parse_constant=lambda _: None)  # NaN is how pandas spells an empty cell
+    # NaN is how pandas spells an empty cell. A fraction keeps every digit.
+    return json.loads(text, parse_constant=lambda _: None, parse_float=parse_json)
 
 
 def _json_row(row: Any, where: str, table: Table) -> Row:
@@ -144,7 +151,7 @@ def _csv_rows(top: list[str], rest: Iterable[str], table: Table) -> Iterator[Row
                     f"holds {separator!r}."
                 )
             if len(taken) > 1 and min(taken[0].count(separator), taken[-1].count(separator)) >= width - 1:
-                table.doubt('Line {} opened a " that a later line closed, so those lines made one row.', line)
+                table.doubt(_JOINED, line)
             if not (fenced and cells == ["```"]) and (row := table.row(cells, line)):
                 yield row
             line += len(taken)

@@ -4,7 +4,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from itertools import chain, islice
 from typing import Any, BinaryIO
 
@@ -90,7 +90,11 @@ def _shown(cell: Any, from_1904: bool) -> str:
     elif code == "General" and isinstance(value, date | datetime):
         text = value.isoformat()
     else:
-        text = str(format_value(value, _LOCAL_DATES.get(code, code), from_1904)).strip()
+        plain = value / timedelta(days=1) if isinstance(value, timedelta) else value
+        try:
+            text = str(format_value(plain, _LOCAL_DATES.get(code, code), from_1904)).strip()
+        except ArithmeticError:  # too large for its format, where a sheet shows ####
+            text = str(plain)
     shown = Shown(text)
     shown.value, shown.code = value, code
     return shown

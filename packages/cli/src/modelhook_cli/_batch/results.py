@@ -34,6 +34,11 @@ def is_begun(line: dict[str, Any]) -> bool:
     return line["error"] is None or any(each["started"] for each in line.get("tool_calls", ()))
 
 
+def hides_its_calls(line: dict[str, Any]) -> bool:
+    """Whether the row failed after a model's turn under the first release, which kept no calls, nor cost."""
+    return bool(line["error"] and line.get("usage") and "cost" not in line)
+
+
 class Results:
     """Keeps only the position of each row's newest line: 8 bytes a row."""
 
@@ -91,7 +96,8 @@ class Results:
         if line["error"] is None:  # a failure is no result, so the command that caused it may be corrected
             for name, value in self._job.items():
                 if line["job"][name] != value:
-                    other = f"the model {line['job'][name]}" if name == "model" else f"a different {name}"
+                    what = "prompt or shared attachment" if name == "prompt" else name
+                    other = f"the model {line['job'][name]}" if name == "model" else f"a different {what}"
                     raise self.refusal(f"holds results for {other}")
         self.has_media |= bool(line.get("media"))
         return row

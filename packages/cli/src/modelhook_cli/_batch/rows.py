@@ -18,8 +18,8 @@ _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".pdf", ".doc
 _LEFT_BY_PROGRAMS = ("thumbs.db", "desktop.ini")
 
 
-def refuse_other_formats(name: str) -> None:
-    if name.lower().endswith(_OTHER_FORMATS):
+def refuse_other_formats(name: str, more: tuple[str, ...] = ()) -> None:
+    if name.lower().endswith(_OTHER_FORMATS + more):
         raise InputError(
             f"{name}: a batch reads and writes .xlsx, .csv, .tsv, .json and .jsonl. Use one of those."
         )

@@ -36,11 +36,14 @@ class Task:
     """The prompt, or why the row has none."""
     steps: list[Message] = field(default_factory=list)
     """The turns after the prompt. That is made again from the row, since it may hold large files."""
+    files: list[str] = field(default_factory=list)
+    """A digest of each of the row's own files."""
     earlier_error: str | None = None
 
     def __post_init__(self) -> None:
         if line := self.results.earlier(self.row, self.input):
             self.earlier_error = line["error"]["type"]
+            self.files = line.get("files", [])
             if "conversation" in line:
                 try:
                     self.steps = load_messages(dump_json(line["conversation"]))
@@ -69,13 +72,17 @@ class Task:
             self._add_unfinished(_UNFINISHED, {"usage": None})
 
     def _add_unfinished(self, error: dict[str, str], spent: dict[str, Any]) -> None:
-        fields = {"input": self.input, "text": None, "output": None, **spent}
+        fields = {"text": None, "output": None, **spent}
         if self.steps:
             fields |= {
                 "tool_calls": _calls(self.steps),
                 "conversation": parse_json(dump_messages(self.steps)),
             }
-        self.results.add(self.row, fields | {"error": error})
+        self._add(fields, error)
+
+    def _add(self, fields: dict[str, Any], error: dict[str, str] | None) -> None:
+        files = {"files": self.files} if self.files else {}
+        self.results.add(self.row, {"input": self.input, **files, **fields, "error": error})
 
     def _with_earlier(self, spent: Sequence[Any]) -> dict[str, Any]:
         return spending([*(usage for each in self._earlier for usage in each.spent), *spent])
@@ -90,7 +97,7 @@ class Task:
         fields = record(reply, save_media([*earlier, *reply.parts], media_folder, f"row{self.row}"))
         if earlier:
             fields |= self._with_earlier(reply.spent) | {"tool_calls": calls_in([*earlier, *reply.parts])}
-        self.results.add(self.row, {"input": self.input, **fields, "error": None})
+        self._add(fields, None)
 
 
 def _calls(steps: Sequence[Message]) -> list[dict[str, Any]]:

@@ -61,7 +61,7 @@ class Table:
 
     def notes(self) -> list[str]:
         return [
-            what.format(line) + (f" So did {count - 1:,} more." if count > 1 else "")
+            what.format(line) + (f" The same goes for {count - 1:,} more." if count > 1 else "")
             for what, (line, count) in self.doubts.items()
         ]
 
@@ -82,7 +82,10 @@ class Table:
             if 0 < between == header.place - above.place and len(above.named) >= len(header.named) > 1:
                 header = above
         if self.fit(header.named) < len(set(self.used)):
-            raise ValueError(f"the header has {lacking(self.used, header.named)}")
+            raise ValueError(
+                f"the header has {lacking(self.used, header.named)} If the file has no header, add a first "
+                "line that names its columns."
+            )
         for above in lines:
             if above.place < header.place and not above.named[0].startswith(("sep=", "```")):
                 self.doubt("Line {} came above the header, and was skipped as a title.", above.place + 1)

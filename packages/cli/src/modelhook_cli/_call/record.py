@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 import modelhook
-from modelhook import Part, Reply, ServerToolCall, ToolCall, Usage
+from modelhook import Adjustment, Part, Reply, ServerToolCall, ToolCall, Usage
 
 _OPENING_FENCE = re.compile(r"^( *)(`{3,}(?=[^`\n]*$)|~{3,}).*\n", re.MULTILINE)
 
@@ -24,6 +24,11 @@ def record(reply: Reply[Any], media: Sequence[str]) -> dict[str, Any]:
         "adjustments": [asdict(each) for each in reply.adjustments],
         "media": media,
     }
+
+
+def worth_telling(reply: Reply[Any]) -> list[Adjustment]:
+    """The adjustments, except that a text file was sent as text, which is what `-a` promises."""
+    return [each for each in reply.adjustments if each.kind != "text_attachment"]
 
 
 def calls_in(parts: Iterable[Part]) -> list[dict[str, Any]]:
