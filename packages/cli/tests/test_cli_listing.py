@@ -123,7 +123,7 @@ def test_a_package_adds_a_top_level_command_and_a_flag_for_its_tools(site):  # n
     assert ("encore" in cli("--help").stdout, "--props" in cli("run", "--help").stdout) == (True, True)
     assert cli("encore").stdout == "stored\n"
     assert list(lines_of(cli("tools", "--props", "hat", "--props=cane"))) == ["hat", "cane"]
-    assert "install modelhook-costumes" in cli("tools", "--costumes", "x").stderr
+    assert "install that plugin" in cli("tools", "--costumes", "x").stderr
 
 
 @pytest.mark.parametrize(
@@ -139,3 +139,8 @@ def test_a_clash_of_commands_names_both_packages(site, name, args, other):  # no
     install(site, "rival", f"[modelhook.commands]\n{name} = cli_plugin:encore\n")
     error = cli(*args).stderr
     assert ("rival 1.2" in error, other in error) == (True, True)
+
+
+def test_models_list_is_models(monkeypatch):
+    monkeypatch.setattr("modelhook_cli._listing._prefixes", lambda: ["mock"])
+    assert "mock/echo" in cli("models", "list").stdout

@@ -385,6 +385,10 @@ def test_a_question_needs_no_command(args, monkeypatch):
         (["modles"], "'models'"),
         (["rnu", "Why is it?"], "'run'"),
         (["why", "is", "it"], "quotes"),
+        (["what", "is", "it"], "quotes"),
+        (["logs"], "history list"),
+        (["-m", "stage/logged", "caht"], "before its flags"),
+        (["-m", "stage/logged", "rerank", "query", "one", "two"], "before its flags"),
         (["-m", "stage/logged", "chat"], "before its flags"),
     ],
 )
@@ -489,3 +493,24 @@ def test_rerank_prints_the_best_first():
     assert [
         each["index"] for each in json.loads(cli(*flags, "--json", input="a dog\n\nred cat\n").stdout)
     ] == [2, 0]
+
+
+def test_a_sentence_after_flags_is_a_question_though_it_starts_like_a_command():
+    assert cli("-m", "mock/echo", "what", "is", "this").stdout == "what is this\n"
+
+
+def test_a_text_file_is_read_without_a_note():
+    Path("a.txt").write_text("inside")
+    result = cli("-m", "stage/logged", "-a", "a.txt", "Read it.")
+    assert ("INSIDE" in result.stdout, result.stderr) == (True, "")
+
+
+def test_a_chat_file_never_grows_past_what_can_be_loaded(monkeypatch):
+    monkeypatch.setattr("modelhook_cli._talk.conversation._file_limit", lambda: 2000)
+    ask = ["run", "-m", "mock/echo", "--chat", "chat.json"]
+    cli(*ask, "one")
+    result = cli(*ask, "x" * 1200)
+    assert (result.exit_code, "the most that can be loaded" in result.stderr) == (1, True)
+    assert result.stdout == "x" * 1200 + "\n"
+    assert cli(*ask, "two").exit_code == 0
+    assert [each.text for each in saved()][:2] == ["one", "one"]

@@ -157,3 +157,9 @@ def test_a_named_server_is_a_prefix(real_ollama):
     configure("servers.mine.base_url", f"{real_ollama}/v1")
     assert "mine/all-minilm" in cli("models", "mine").stdout
     assert len(json.loads(cli("embed", "-m", "mine/all-minilm", "a").stdout)) == 384
+
+
+def test_setting_the_middleware_tells_what_it_turned_off():
+    settings.turn_on("history/record")
+    assert "turned off history/record" in cli("config", "set", "middleware", "stage/shout").stderr
+    assert cli("config", "set", "middleware", "stage/shout").stderr == ""

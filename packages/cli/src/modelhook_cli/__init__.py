@@ -30,6 +30,16 @@ _IMPORTED_WHEN_RUN = {
 _OWN = {command.name or "": command.get_short_help_str(70) for command in COMMANDS}
 _OWN |= {name: summary for name, (_, summary) in _IMPORTED_WHEN_RUN.items()}
 _LIKE_A_COMMAND = re.compile(r"[\w.-]*", re.ASCII)
+_ELSEWHERE = {
+    "history": " It comes with the package modelhook-history.",
+    "serve": " It comes with the package modelhook-serve.",
+    # The commands of llm
+    "prompt": " Use `modelhook run`.",
+    "logs": " Use `modelhook history list`.",
+    "aliases": " Use `modelhook config set aliases.NAME MODEL`.",
+    "templates": " Keep a template in a file, and use `modelhook run --prompt FILE`.",
+    "install": " Install a plugin with pip or uv, into the environment that has modelhook.",
+}
 
 
 def _summaries() -> dict[str, str]:
@@ -57,9 +67,8 @@ class _Main(click.Group):
             return None
         found = _plugins.command(cmd_name)
         if found is None:
-            hint = _near(cmd_name) or (
-                f" If a plugin adds it, install modelhook-{cmd_name}. To ask a model, put the question in "
-                "quotes, or use `modelhook run`."
+            hint = _ELSEWHERE.get(cmd_name) or (
+                f"{_near(cmd_name)} To ask a model, put the question in quotes, or use `modelhook run`."
             )
             ctx.fail(f"No such command {cmd_name!r}.{hint}")
         if type(found) is click.Group and not found.commands:
@@ -95,7 +104,11 @@ class _Main(click.Group):
         if not args[0].startswith("-"):
             return not _LIKE_A_COMMAND.fullmatch(args[0])
         words = run.make_context("run", list(args), ctx, resilient_parsing=True).params.get("prompt")
-        if words and _LIKE_A_COMMAND.fullmatch(words[0]) and (hint := _near(words[0])):
+        # In a sentence, a word such as "what" is no slip for "chat".
+        suspect = (
+            words and _LIKE_A_COMMAND.fullmatch(words[0]) and (len(words) < 3 or words[0] in _summaries())
+        )
+        if words and suspect and (hint := _near(words[0])):
             ctx.fail(f"A command goes before its flags.{hint} To ask a model this, use `modelhook run`.")
         return True
 

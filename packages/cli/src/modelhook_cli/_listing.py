@@ -116,7 +116,10 @@ def show_models(provider: str | None, timeout: float, json: bool) -> None:
         return await asyncio.gather(*(_models(prefix, timeout) for prefix in prefixes))
 
     (stored := settings.load()).define_servers()
-    prefixes = [provider.removesuffix("/")] if provider else sorted([*_prefixes(), *stored.servers])
+    known = sorted([*_prefixes(), *stored.servers])
+    if provider == "list" and provider not in known:  # as llm spells it
+        provider = None
+    prefixes = [provider.removesuffix("/")] if provider else known
     with tool_prints_aside():
         for prefix in prefixes:  # importing one plugin must not use up the time of another
             with suppress(ModelhookError):

@@ -88,6 +88,6 @@ class WithToolsets(click.Command):
         try:
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
-            if error.option_name.startswith("--"):
-                error.message += f" If a plugin adds it, install modelhook-{error.option_name[2:]}."  # type: ignore[misc, unused-ignore]
+            if error.option_name.startswith("--") and not error.possibilities:
+                error.message += " If a plugin adds it, install that plugin."  # type: ignore[misc, unused-ignore]
             raise

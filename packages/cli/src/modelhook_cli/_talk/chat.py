@@ -86,7 +86,7 @@ def talk(attach: Sequence[str], **flags: Any) -> None:
             _start_typing()
             note(f"Talking with {conversation.model.id}. /help lists the commands, and /exit ends.", dim=True)
         for text in _entries(typing):
-            if text.strip() in ("/exit", "/quit", "/bye"):
+            if text.strip() in ("/exit", "/quit", "/bye") or (typing and text in ("exit", "quit")):
                 return
             try:
                 session.take(text)

@@ -1,5 +1,6 @@
 """`modelhook run`, and the conversation behind it and `modelhook chat`."""
 
+import errno
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -26,7 +27,7 @@ from .._call.arguments import Pairs, call_options, find_model, model_options, st
 from .._call.attachments import attachments, piped_text
 from .._call.media import save_media
 from .._call.optional import continued, progress_saver, prompt_file, with_files, with_parts
-from .._call.record import first_code_block, record, usage_line
+from .._call.record import first_code_block, record, usage_line, worth_telling
 from .._call.schemas import schema_of
 from .._call.tools import approved_names
 from .._files import claimed, read_limited, replace, size_limit
@@ -157,7 +158,9 @@ class Conversation:
         if self.path is None:
             return
         try:
-            replace(self.path, [dump_messages(messages).encode(), b"\n"])
+            if len(saved := dump_messages(messages).encode()) >= (limit := _file_limit()):
+                raise OSError(errno.EFBIG, f"it would pass {limit >> 20:,} MiB, the most that can be loaded")
+            replace(self.path, [saved, b"\n"])
         except OSError as error:
             self._unsaved = InputError(f"The last turn could not be saved in {self.path}: {error.strerror}.")
             if messages and (messages[-1].role != "model" or messages[-1].tool_calls):
@@ -186,7 +189,7 @@ class Conversation:
             note(f"Media: {path}")
         if not media and not self._media_name[2]:
             note("The reply holds no media, so --save wrote nothing.", fg="yellow")
-        for adjustment in reply.adjustments:
+        for adjustment in worth_telling(reply):
             note(f"Note: {adjustment}", fg="yellow")
         if reply.finish_reason == "length":
             note("The reply was cut at the length limit. Raise it with -o max_output_tokens N.", fg="yellow")
@@ -229,12 +232,16 @@ class Conversation:
         return stream.response
 
 
+def _file_limit() -> int:
+    return size_limit(4 * 1024**3, copies=7)  # it may hold the largest attachment, in base64
+
+
 def _load(path: Path | None) -> list[Message]:
     if path is None:
         return []
     try:
-        with path.open("rb") as file:  # it may hold the largest attachment, in base64
-            saved = read_limited(file, "It", size_limit(4 * 1024**3, copies=7))
+        with path.open("rb") as file:
+            saved = read_limited(file, "It", _file_limit())
         return load_messages(saved) if saved.strip() else []
     except FileNotFoundError:
         return []

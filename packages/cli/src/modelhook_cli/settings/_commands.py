@@ -104,7 +104,11 @@ def set_setting(key: str, values: tuple[str, ...]) -> None:
             if section != "servers":
                 new.find_model(parts[1] if section == "aliases" else value, registry)
 
+    before = _store.read(_settings.path()).get(section) if section == "middleware" else None
     _settings.change(parts, value, check)
+    # `modelhook history on` writes this list too, so its owner may not know all that it held.
+    if isinstance(before, list) and (dropped := [str(name) for name in before if name not in value]):
+        note(f"This turned off {', '.join(dropped)}. To keep one on, name it too.", fg="yellow")
 
 
 def _option(name: str, option: str, values: tuple[str, ...], registry: Registry) -> Any:
