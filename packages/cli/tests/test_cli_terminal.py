@@ -150,3 +150,12 @@ def test_a_batch_shows_a_bar():
         assert screen.finish() == 0
     assert "━" in screen.text
     assert "1 of 1 rows done, 0 failed." in screen.text.splitlines()[-1]
+
+
+@posix_only
+def test_typing_exit_leaves_a_chat_and_is_not_sent():
+    with terminal("chat", "-m", "stage/logged") as screen:
+        screen.expect("> ")
+        screen.type("exit\n")
+        assert screen.finish() == 0
+    assert not Path("calls.log").exists()
