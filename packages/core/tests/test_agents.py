@@ -85,6 +85,20 @@ def test_a_stream_that_is_left_has_an_estimate():
     assert 6 <= stream.usage.output_tokens < 100
 
 
+def test_early_counts_are_used_only_where_the_final_ones_never_came():
+    async def generate(request):
+        yield Usage(900, 1, cached_tokens=800, so_far=True)
+        for _ in range(50):
+            yield "word "
+            await asyncio.sleep(0)
+        yield Usage(900, 50)
+
+    with modelhook.stream(own_model(generate), "go") as stream:
+        next(iter(stream))
+    assert (stream.usage.input_tokens, stream.usage.cached_tokens, stream.usage.estimated) == (900, 800, True)
+    assert modelhook.generate(own_model(generate), "go").spent == [Usage(900, 50)]
+
+
 @pytest.mark.parametrize("limit", [{"requests": 1}, {"tokens": 10}, {"dollars": 0.01}])
 def test_a_budget_stops_before_the_next_request_and_resumes(call, limit):
     model = scripted(paid(ToolCall("noop")), paid("ok"))

@@ -271,6 +271,13 @@ def test_arguments_are_read_however_they_are_spelt(canned, given, read):
     assert modelhook.generate(made.model, "Go", tools=[modelhook.Tool("f")]).tool_calls[0].arguments == read
 
 
+def test_a_spoken_reply_is_its_transcript_and_its_sound(canned):
+    audio = {"id": "a1", "data": "AAAAAA==", "transcript": "Hello."}
+    made = canned(completion(content=None, audio=audio), url="https://openrouter.ai/api/v1")
+    reply = modelhook.generate(made.model, "Speak")
+    assert (reply.text, reply.media) == ("Hello.", [Media("audio/pcm;rate=24000", bytes(4))])
+
+
 def test_a_generated_image_is_media_and_the_conversation_goes_on(canned):
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,cG5n"}}
     made = canned(completion(content="", images=[image]), url="https://openrouter.ai/api/v1")

@@ -61,6 +61,9 @@ async def generate(endpoint: Endpoint, request: Request[GenerationConfig]) -> As
                     async for data in response.events():
                         for event in decoder.feed(data):
                             yield event
+                        if data.get("type") == "message_start" and decoder.counts:
+                            early = usages(decoder.counts, server.is_local_engine(headers, decoder.message))
+                            yield replace(early[0], so_far=True)
                 else:
                     for event in decoder.feed(await response.json()):
                         yield event

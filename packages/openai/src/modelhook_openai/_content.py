@@ -2,12 +2,14 @@
 
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from modelhook import (
     Adjustment,
     Citation,
+    InputError,
     MalformedReplyError,
     Media,
     Message,
@@ -47,6 +49,15 @@ def image_at(url: str) -> Media:
         return Media.from_url(url)
     head, _, data = url.partition(",")
     return Media.from_bytes(b64decode(data), head[5:].partition(";")[0] or None)
+
+
+def speech_in(encoded: str, whole: bool) -> Media:
+    """A whole reply may be a sound file. Anything else is raw samples, the only form that is streamed."""
+    data = b64decode(encoded)
+    if whole:
+        with suppress(InputError):
+            return Media.from_bytes(data)
+    return Media("audio/pcm;rate=24000", data)
 
 
 def with_media_moved(messages: Sequence[Message], notes: list[Adjustment]) -> Iterator[Message]:

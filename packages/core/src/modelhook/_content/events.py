@@ -33,6 +33,8 @@ class Usage(Portable):
     """The provider's service tier, such as "flex", where it is not the standard one."""
     estimated: bool = False
     """The server gave no counts, as when a stream is left early, so they come from the text's length."""
+    so_far: bool = field(default=False, compare=False, repr=False)
+    """These are early counts. They are used only if the reply stops before its final `Usage`."""
     model: str | None = field(default=None, compare=False, repr=False)
     """The model that spent it, as "provider/name". The core fills this in."""
     server: str | None = field(default=None, compare=False, repr=False)

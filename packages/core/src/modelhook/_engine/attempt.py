@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
+from dataclasses import replace
 
 from .._base.errors import MalformedReplyError, ModelhookError, PluginError, ReplyError, UnsupportedError
 from .._content.events import Event, Finish, Usage
@@ -26,6 +27,7 @@ async def call_model(request: Request, scope: Scope) -> AsyncGenerator[Event, No
     attempt.request = admitted
     async with scope.observe(attempt):
         turn = Turn()  # middleware may change what the loop gets
+        so_far: Usage | None = None
         try:
             for note in notes:
                 yield note
@@ -33,6 +35,8 @@ async def call_model(request: Request, scope: Scope) -> AsyncGenerator[Event, No
                 async with aclosing(events_of(generate, admitted)) as events:
                     async for event in events:
                         if type(event) is Usage:
+                            if so_far := event if event.so_far else None:
+                                continue
                             event = scope.charge(event, attempt, can.free)
                         elif type(event) is not str:
                             _check_event(event, model)
@@ -41,9 +45,8 @@ async def call_model(request: Request, scope: Scope) -> AsyncGenerator[Event, No
                             yield event
         finally:
             attempt.message = message = turn.message()
-            if estimate := not turn.spent and message.parts:
-                guess = Usage(request_tokens(admitted), estimate_tokens([message]), estimated=True)
-                guess = scope.charge(guess, attempt, can.free)
+            if estimate := so_far or (not turn.spent and message.parts):
+                guess = scope.charge(_estimated(admitted, message, so_far), attempt, can.free)
         if estimate:
             yield guess
         attempt.finish = finish = turn.finish
@@ -83,6 +86,12 @@ def _check_event(event: Event, model: Model) -> None:
         raise PluginError(f"{model.id} yielded {type(event).__name__}. Yield a str, a part, Usage or Finish.")
     if isinstance(event, ToolCall):
         check_call(event, model.id)
+
+
+def _estimated(request: Request, reply: Message, so_far: Usage | None) -> Usage:
+    counted = so_far or Usage(request_tokens(request))
+    written = max(counted.output_tokens, estimate_tokens([reply]))
+    return replace(counted, output_tokens=written, estimated=True, so_far=False)
 
 
 def request_tokens(request: Request) -> int:

@@ -1,6 +1,7 @@
 """One model turn over HTTP."""
 
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from modelhook import (
     Adjustment,
@@ -56,8 +57,12 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
                     for event in decoder.feed(await response.json()):
                         yield event
                 else:
+                    early = None
                     async for chunk in response.events():
-                        for event in decoder.feed(chunk):
+                        events = decoder.feed(chunk)
+                        if early is None and (early := decoder.usage):
+                            yield replace(early, so_far=True)
+                        for event in events:
                             yield event
                 for event in decoder.finish(whole=whole):
                     yield event

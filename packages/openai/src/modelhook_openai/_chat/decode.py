@@ -10,7 +10,7 @@ from modelhook.adapters import ThinkingSplitter
 
 from .. import _errors
 from .._config import Json
-from .._content import image_at, read_arguments, read_citation
+from .._content import image_at, read_arguments, read_citation, speech_in
 from .._server import Server
 from .._usage import is_free, read_usage
 from .extras import READ, THINKING, keep
@@ -84,6 +84,10 @@ class ChatDecoder:
                     yield from self._content(content)
             for image in delta.get("images") or ():
                 yield image_at(image["image_url"]["url"])
+            if audio := delta.get("audio"):
+                yield from self._content(audio.get("transcript") or "")
+                if audio.get("data"):
+                    yield speech_in(audio["data"], whole)
         if "citations" in chunk or "search_results" in chunk:
             self._sources = _sources(chunk) or self._sources
 
