@@ -146,10 +146,25 @@ def test_conversations_that_read_alike_never_get_each_others_steps():
     assert seen == [[], [102]]
 
 
-def test_a_long_reply_is_known_after_trimming_and_an_edited_one_is_left_alone():
+@pytest.mark.parametrize("role", ["system", "user"])
+def test_a_reply_that_reads_alike_after_other_messages_brings_nothing_along(role):
+    reply = "I am sorry, but I could not find that order. Please write to our support team for more help."
+    private = Thinking("Ana's order.", provider_data=SIGNED)
+    model = scripted([private, reply], reply, "?", "?")
+    with serving({"m": model}) as site:
+        ana, bo = Client(site, "chat"), Client(site, "chat")
+        for client, name in (ana, "Ana"), (bo, "Bo"):
+            client.history.append({"role": role, "content": f"This is {name}."})
+            client.say("Where is my order?")
+        ana.say("Why?")
+        bo.say("Why?")
+    assert [private in each.messages[-2].parts for each in model.requests[-2:]] == [True, False]
+
+
+def test_a_users_long_reply_is_known_after_trimming_and_an_edited_one_is_left_alone():
     model = scripted("Hello.", ToolCall("clock"), "It is noon. " * 10, "?", "?")
     with serving({"m": ServedModel(model, tools=[clock])}) as site:
-        client = Client(site, "chat")
+        client = Client(site, "chat", user="ana")
         client.say("Hi")
         client.say("Time?")
         client.history[:2] = [{"role": "system", "content": "It is Monday."}]
@@ -179,6 +194,29 @@ def test_a_client_cannot_have_a_server_tool_run():
             site.chat(tools=[{"type": "function", "function": {"name": "pay"}}]),
         ]
     assert ({each.status_code for each in refused}, ran) == ({400}, [])
+
+
+def test_no_mix_of_calls_and_results_has_a_server_tool_run():
+    ran, pick, statuses = [], random.Random(5), set()
+    tools = [modelhook.tool(lambda: ran.append(1), name=name) for name in "ab"]
+    with serving([ServedModel(scripted(*["Ok"] * 180), tools=tools)]) as site:
+        for _ in range(60):
+            made = [(pick.choice(["", "c", "call_2"]), pick.choice("ab")) for _ in range(pick.randint(1, 3))]
+            answered = [id for id, _ in made if pick.random() < 0.6]
+            asking = [{"id": id, "function": {"name": name}} for id, name in made]
+            messages = [{"role": "assistant", "tool_calls": asking}]
+            messages += [{"role": "tool", "tool_call_id": id, "content": "x"} for id in answered]
+            items = [{"type": "function_call", "call_id": id, "name": name} for id, name in made]
+            items += [{"type": "function_call_output", "call_id": id, "output": "x"} for id in answered]
+            states = ["input-available", "output-available"]
+            parts = [{"type": f"tool-{n}", "toolCallId": id, "state": pick.choice(states)} for id, n in made]
+            shown = [{"role": "user", "parts": [{"type": "text", "text": "Hi"}]}]
+            statuses |= {
+                site.chat(messages=HI + messages).status_code,
+                site.post("/v1/responses", input=HI + items).status_code,
+                site.post("/api/chat", messages=[*shown, {"role": "assistant", "parts": parts}]).status_code,
+            }
+    assert (ran, statuses) == ([], {200, 400})
 
 
 def test_a_tool_that_needs_approval_runs_only_if_the_owner_approved_it():
@@ -215,6 +253,13 @@ def test_a_field_that_cannot_be_honoured_is_named():
         "messages[0].content[0].image_url.url": user_says(
             {"type": "image_url", "image_url": {"url": "gs://b/x"}}
         ),
+        "stream_options.include_cost": {"stream_options": {"include_cost": True}},
+        "messages[0].content[0].image_url.size": user_says(
+            {"type": "image_url", "image_url": {"url": "data:image/png;base64,cA==", "size": 5}}
+        ),
+        "messages[0].content[0].file.file_data": user_says(
+            {"type": "file", "file": {"file_data": "data:image/png;base64,cA-_cA-_"}}
+        ),
         "messages[0].content[0].file.file_id": user_says({"type": "file", "file": {"file_id": "f"}}),
     }
     responses = {
@@ -224,10 +269,11 @@ def test_a_field_that_cannot_be_honoured_is_named():
         "include": {"include": ["message.output_text.logprobs"]},
         "tools[0].type": {"tools": [{"type": "web_search"}]},
         "reasoning.effort": {"reasoning": {"effort": "low"}},
+        "input[0].tool_calls": {"input": [{"role": "assistant", "content": "x", "tool_calls": [{}]}, *HI]},
     }
     with serving([scripted()]) as site:
         got = [site.chat(**each) for each in chat.values()]
-        got += [site.post("/v1/responses", input="Hi", **each) for each in responses.values()]
+        got += [site.post("/v1/responses", **{"input": "Hi"} | each) for each in responses.values()]
     assert [(each.status_code, each.json()["error"]["param"]) for each in got] == [
         (400, name) for name in [*chat, *responses]
     ]
@@ -247,6 +293,26 @@ def test_harmless_fields_work_and_options_reach_the_model():
     assert request.options == {"seed": 1, "top_p": 0.5, "max_output_tokens": 5, "stop_sequences": ["x"]}
     assert request.messages[0].text == "Be kind.\n\nBe brief."
     assert request.messages[1].media == [Media("image/png", b"p")]
+
+
+def test_a_usual_value_undoes_the_served_models_own():
+    class Config(modelhook.GenerationConfig):
+        frequency_penalty: float | None = None
+
+    def tell(request):
+        yield json.dumps(request.options)
+
+    model = modelhook.Registry().define_model("t", "m", tell, config_type=Config)
+    with serving([ServedModel(model, config={"frequency_penalty": 1, "stop_sequences": ["x"]})]) as site:
+        sent = json.loads(site.chat(frequency_penalty=0, stop=[]).json()["choices"][0]["message"]["content"])
+    assert sent == {"frequency_penalty": 0, "stop_sequences": []}
+
+
+def test_an_image_in_a_system_message_is_refused():
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,cA\n=="}}
+    with serving([ServedModel(scripted(), system="Be kind.")]) as site:
+        refusal = site.chat(messages=[{"role": "system", "content": [image]}, *HI]).json()["error"]
+    assert refusal["message"] == "A system message cannot hold Media."
 
 
 def test_single_and_strict_calls_are_kept_to():
@@ -326,6 +392,17 @@ def test_a_response_is_not_kept_with_store_off():
         reply = site.openai.responses.create(model="m", input="Hi", store=False)
         with pytest.raises(openai.NotFoundError, match="previous_response_id"):
             site.openai.responses.create(model="m", input="Hi", previous_response_id=reply.id)
+
+
+def test_serving_writes_nothing_to_the_owners_history(monkeypatch, tmp_path):
+    monkeypatch.setenv("MODELHOOK_HOME", str(tmp_path))
+    monkeypatch.setenv("MODELHOOK_HISTORY", str(tmp_path / "mine.db"))
+    with serving({"m": "mock/echo"}) as site:
+        site.chat()
+        site.post("/v1/responses", input="Hi", store=False)
+        assert list(tmp_path.glob("*.db")) == []
+        site.post("/v1/responses", input="Hi")
+    assert [each.name for each in tmp_path.glob("*.db")] == ["serve.db"]
 
 
 def test_any_text_arrives_as_it_was_written():

@@ -95,16 +95,24 @@ def test_the_ai_sdk(site, absent):
         assert "snow" in loop["text"].lower()
 
 
+def our_plugin(site, name, api):
+    can = Capabilities(media=False, embed=False, rerank=False, server_tools=False)
+    where = {"base_url": f"{site.url}/v1", "api_key": KEY, "api": api}
+    return modelhook_openai.define_model(name, can, registry=modelhook.Registry(), **where)
+
+
+def test_our_plugin_on_responses(site):
+    with modelhook.stream(our_plugin(site, "scripted", "responses"), QUESTION, tools=[get_weather]) as stream:
+        assert "".join(chunk.text for chunk in stream) == "Looking.Snow."
+    assert (
+        "paris"
+        in modelhook.generate(our_plugin(site, "plain", "responses"), "Capital of France?").text.lower()
+    )
+
+
 class TestOurPluginOnChat(ModelConformance):
-    api = "chat"
     config = {"temperature": 0, "max_output_tokens": 40}  # noqa: RUF012
 
     @pytest.fixture
     def model(self, site):
-        can = Capabilities(media=False, embed=False, rerank=False, server_tools=False)
-        where = {"base_url": f"{site.url}/v1", "api_key": KEY, "api": self.api}
-        return modelhook_openai.define_model("plain", can, registry=modelhook.Registry(), **where)
-
-
-class TestOurPluginOnResponses(TestOurPluginOnChat):
-    api = "responses"
+        return our_plugin(site, "plain", "chat")

@@ -1,6 +1,7 @@
 """The UI message stream, and approvals."""
 
 import copy
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -74,6 +75,19 @@ def test_an_approval_runs_the_call_that_was_shown_once(pay, paid):
         assert replay.post().status_code == 409
     assert (paid, chat.text) == ([5], "Done.")
     assert "Too much." in model.requests[-1].messages[-1].tool_results[1].text
+
+
+def test_an_approval_stays_spent_while_a_repeat_keeps_its_pause(pay, paid, monkeypatch):
+    with serving([ServedModel(scripted(paying(5), "Done.", "Again."), tools=[pay])]) as site:
+        site.http.headers["idempotency-key"] = "a"
+        chat, start = UiChat(site), time.time()
+        chat.say("Pay")
+        chat.answer(chat.tools()[0], True)
+        assert chat.post().status_code == 200
+        monkeypatch.setattr("time.time", lambda: start + 23 * 3600)
+        assert site.post("/api/chat", id="chat", messages=chat.messages[:1]).status_code == 200
+        monkeypatch.setattr("time.time", lambda: start + 25 * 3600)
+        assert (chat.post().status_code, paid) == (409, [5])
 
 
 def test_an_unanswered_call_is_asked_about_again(pay, paid):

@@ -15,7 +15,7 @@ from .._web.errors import Refusal
 from .budgets import DailyBudgets
 from .served import ServedModel
 from .steps import chunks_of, dropped, open_calls
-from .store import DAY, Store
+from .store import DAY, Store, uninterrupted
 from .tries import Try
 
 
@@ -87,7 +87,7 @@ class Exchange:
     async def _run_once(self, this: Try, show: Callable[[Chunk], None], outlet: Outlet | None) -> None:
         self.job, shown, earlier = this.job, self.steps, this.steps
         if self.pause and not earlier:
-            await self._spend(this)
+            await uninterrupted(self._spend(this))
         self.steps = earlier or shown
 
         def catching_up(chunk: Chunk | None) -> None:
@@ -115,8 +115,8 @@ class Exchange:
         this.ending = {"finish": self.finish, "waiting": waiting}
 
     async def _spend(self, this: Try) -> None:
-        store, key = self.offer.store, f"spent/{self.pause}"
-        if not await store.add(key, this.job, 3 * DAY) and await store.get(key) != this.job:
+        """The mark outlasts the pause, which a repeat of the request that made it can keep for two days."""
+        if not await self.offer.store.add(f"spent/{self.pause}", "", 3 * DAY):
             raise Refusal(409, "approval_spent", "This approval has already been answered.")
         await this.save(self.steps)
 

@@ -14,9 +14,12 @@ _MOST_TOOLS = 1024
 _EFFORTS = ("reasoning_effort", "effort", "thinking_level", "think")
 
 
-def set_option(exchange: Exchange, param: str, option: str, value: Any) -> None:
-    """Clients reach only the options that are named in this package, and never one such as extra_body."""
-    if value is None:
+def set_option(exchange: Exchange, param: str, option: str, value: Any, usual: Any = None) -> None:
+    """Clients reach only the options that are named in this package, and never one such as extra_body.
+
+    Many send a field's `usual` value to every model, so it is passed on only to undo the served model's own.
+    """
+    if value is None or (value == usual and option not in exchange.offer.served.config):
         return
     model = exchange.offer.served.model
     if option not in model.config_type.model_fields:
@@ -32,11 +35,12 @@ def read_sampling(body: Fields, exchange: Exchange) -> None:
     for name in ("temperature", "top_p", "top_k", "seed"):
         set_option(exchange, name, name, body.take(name))
     for name in ("frequency_penalty", "presence_penalty"):
-        set_option(exchange, name, name, body.take(name) or None)
+        set_option(exchange, name, name, body.take(name), usual=0)
     for name in ("max_tokens", "max_completion_tokens", "max_output_tokens"):
         set_option(exchange, name, "max_output_tokens", body.take(name))
-    stop = body.take("stop", str, list) or None
-    set_option(exchange, "stop", "stop_sequences", [stop] if isinstance(stop, str) else stop)
+    if (stop := body.take("stop", str, list)) is not None:
+        texts = [stop] if stop and isinstance(stop, str) else list(stop)
+        set_option(exchange, "stop", "stop_sequences", texts, usual=[])
 
 
 def read_effort(fields: Fields, field: str, exchange: Exchange) -> None:
@@ -52,8 +56,16 @@ def read_effort(fields: Fields, field: str, exchange: Exchange) -> None:
 
 
 def read_verbosity(fields: Fields, exchange: Exchange) -> None:
-    if (verbosity := fields.take("verbosity", str)) != "medium":
-        set_option(exchange, fields.name("verbosity"), "verbosity", verbosity)
+    set_option(exchange, fields.name("verbosity"), "verbosity", fields.take("verbosity", str), usual="medium")
+
+
+def read_stream_options(body: Fields) -> bool:
+    """Whether a stream ends with its usage."""
+    fields = body.inner("stream_options")
+    tells_usage = fields.take("include_usage", bool)
+    fields.only("include_obfuscation", False)
+    fields.done()
+    return bool(tells_usage)
 
 
 def read_labels(body: Fields, exchange: Exchange) -> str:
@@ -121,7 +133,10 @@ def _read_choice(body: Fields, exchange: Exchange, nested: bool) -> None:
     if isinstance(choice, dict):
         chosen = Fields(choice, "tool_choice")
         chosen.only("type", "function")
-        choice = (chosen.inner("function") if nested else chosen).need("name", str)
+        function = chosen.inner("function") if nested else chosen
+        choice = function.need("name", str)
+        function.done()
+        chosen.done()
     own = [tool.name for tool in exchange.tools]
     if choice not in (None, "auto", "none", *own) and not (choice == "required" and own):
         raise invalid("tool_choice", "must be auto or none, or ask for a function in this request's tools.")

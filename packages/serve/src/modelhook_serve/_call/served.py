@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 import modelhook
-from modelhook import Budget, ConfigError, Message, Model, Tool, ToolCall
+from modelhook import Budget, ConfigError, Message, Model, Text, Tool, ToolCall
 
 _THE_CLIENTS = {"messages", "on_change", "run_tools"}
 
@@ -67,4 +67,5 @@ class ServedModel:
         if count < 2 and not self.system:
             return messages
         texts = filter(None, [self.system, *(each.text for each in messages[:count])])
-        return [Message.system("\n\n".join(texts)), *messages[count:]]
+        media = [part for each in messages[:count] for part in each.media]  # for the core to refuse
+        return [Message("system", (Text("\n\n".join(texts)), *media)), *messages[count:]]

@@ -9,11 +9,19 @@ NOT_RUN = "The conversation moved on, so this call was not run."
 
 
 def open_calls(messages: Sequence[Message]) -> list[ToolCall]:
-    """The last model turn's calls that have no result, and those of agents that have not finished."""
+    """The last model turn's calls that have no result, and those of agents that have not finished.
+
+    As in the core, a result answers only one of the calls that share its id.
+    """
     answered: set[str] = set()
     for message in reversed(messages):
         if message.role != "tool":
-            return [call for call in message.tool_calls if call.id not in answered]
+            left = []
+            for call in message.tool_calls:
+                if call.id not in answered:
+                    left.append(call)
+                answered.discard(call.id)
+            return left
         answered |= {result.id for result in message.tool_results if result.progress is None}
     return []
 

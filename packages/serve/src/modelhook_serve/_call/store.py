@@ -9,6 +9,8 @@ from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import platformdirs
+
 from modelhook_history import History, Shared
 
 T = TypeVar("T")
@@ -65,8 +67,11 @@ class Store:
 
 
 def store_at(place: str | os.PathLike[str] | None) -> Store:
-    """By default the records lie in the history's database. That does not turn the history on."""
-    return Store(History(place).shared, str(place or ""))
+    """The default is a file of its own, so that no client's text gets into the owner's history."""
+    if place is None:
+        folder = os.environ.get("MODELHOOK_HOME") or platformdirs.user_data_dir("modelhook", appauthor=False)
+        place = os.path.join(folder, "serve.db")
+    return Store(History(place).shared, str(place))
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:

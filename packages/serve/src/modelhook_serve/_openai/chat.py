@@ -30,7 +30,7 @@ async def chat_completions(catalog: Catalog, request: Request, raw: bytes) -> Re
         raise invalid("messages", "must hold at least one message.")
     memory = Memory(exchange, [_heard(each) for each in messages], options.read_labels(body, exchange))
     streams = body.take("stream", bool)
-    tells_usage = body.inner("stream_options").take("include_usage", bool)
+    tells_usage = options.read_stream_options(body)
     if body.left:
         _read_options(body, exchange)
 

@@ -24,28 +24,30 @@ def read_content(fields: Fields, field: str) -> list[Part]:
 def _part(fields: Fields) -> Part:
     kind = fields.need("type", str)
     part: Part
+    inner = fields
     if kind in ("text", "input_text", "output_text", "refusal"):
         part = Text(fields.need("refusal" if kind == "refusal" else "text", str))
     elif kind in ("image_url", "input_image"):
         nested = type(fields.left.get("image_url")) is dict
-        image, field = (fields.inner("image_url"), "url") if nested else (fields, "image_url")
-        image.only("detail", "auto")
-        part = _media(image, field)
+        inner, field = (fields.inner("image_url"), "url") if nested else (fields, "image_url")
+        inner.only("detail", "auto")
+        part = _media(inner, field)
     elif kind in ("file", "input_file"):
-        file = fields.inner("file") if kind == "file" else fields
-        name = file.take("filename", str)
-        if data := file.take("file_data", str):
+        inner = fields.inner("file") if kind == "file" else fields
+        name = inner.take("filename", str)
+        if data := inner.take("file_data", str):
             url = data if data.startswith("data:") else f"data:;base64,{data}"
-            part = media_at(url, file.name("file_data"), name=name)
+            part = media_at(url, inner.name("file_data"), name=name)
         else:
-            part = _media(file, "file_url")
+            part = _media(inner, "file_url")
     elif kind == "input_audio":
-        audio = fields.inner("input_audio")
-        encoding = audio.need("format", str).replace("mp3", "mpeg")
-        part = media_at(f"data:audio/{encoding};base64,{audio.need('data', str)}", audio.name("data"))
+        inner = fields.inner("input_audio")
+        encoding = inner.need("format", str).replace("mp3", "mpeg")
+        part = media_at(f"data:audio/{encoding};base64,{inner.need('data', str)}", inner.name("data"))
     else:
         raise unsupported(fields.name("type"), f"this server does not know content of type {kind[:50]!r}.")
     fields.ignore("annotations", "logprobs", "parsed", "cache_control", "prompt_cache_breakpoint", "id")
+    inner.done()
     fields.done()
     return part
 

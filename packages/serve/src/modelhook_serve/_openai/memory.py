@@ -1,7 +1,8 @@
 """Gives back what a client never saw or dropped: the server's tool steps, thinking and provider data.
 
 A reply is known again by the token in the ids that we gave it. A chat completion's text comes back with no
-id, so it is known by what was said.
+id, so it is known by what was said. Only a client that names its `user` may have changed some of that, since
+otherwise the reply could be another person's.
 """
 
 import re
@@ -18,7 +19,7 @@ from .._call.store import digest
 from .._web.errors import Refusal, invalid
 
 OUR_ID = re.compile(r"[a-z]+_([0-9a-f]{24})_(\d{1,6})")
-_TELLING_LENGTH = 64  # a reply this long is known without the older messages, which a client may trim
+_TELLING_LENGTH = 64  # a user's reply this long is known without the older messages, which may be trimmed
 _AMBIGUOUS = "ambiguous"
 
 
@@ -74,26 +75,24 @@ class Memory:
         if not calls:
             *_, marks = self._marks()
             key = _said_key(marks, text)
-            if not await self._store.add(
-                key, record
-            ):  # two conversations that read alike get neither's steps
+            if not await self._store.add(key, record):  # if two read alike, neither gets its steps back
                 same = (await self._store.get(key) or hidden).startswith(hidden)
                 await self._store.put(key, record if same else _AMBIGUOUS)
 
     def _marks(self) -> Iterator[tuple[str, str]]:
         """Before each message and after the last, digests of the conversation and of its latest message.
 
-        System messages are left out, since many clients write the time into them.
+        For a named user, system messages are left out, since many clients write the time into them.
         """
         whole = latest = digest(self._user)
         for each in self._heard:
-            yield whole, latest
-            if (message := each.message).role != "system":
+            yield whole, latest if self._user else whole
+            if (message := each.message).role != "system" or not self._user:
                 media = [part.data or part.url or "" for part in message.media]
                 ids = [part.id for part in message.tool_results]
                 latest = digest(self._user, message.role, words(message.text), *media, *ids)
                 whole = digest(whole, latest)
-        yield whole, latest
+        yield whole, latest if self._user else whole
 
 
 def _said_key(marks: tuple[str, str], text: str) -> str:

@@ -74,7 +74,7 @@ def _read_options(body: Fields, exchange: Exchange) -> None:
             raise unsupported("include", f"this server cannot add {str(each)[:50]}.")
     body.only("truncation", "disabled")
     body.only("background", False)
-    body.ignore("stream_options")
+    options.read_stream_options(body)
     for fields in text, reasoning, body:
         fields.done()
 
@@ -137,12 +137,17 @@ def _one_reply(first: Heard, second: Heard) -> bool:
 
 def _message(fields: Fields) -> Message:
     kind = fields.take("type", str) or "message"
-    if kind == "message":
-        return read_message(fields, fields.need("role", str), read_content(fields, "content"))
-    if kind == "function_call":
-        return Message.model(read_call(fields, fields.need("call_id", str)))
-    if kind == "function_call_output":
-        return read_result(read_content(fields, "output"), fields.need("call_id", str))
     if kind in ("reasoning", "image_generation_call"):  # the server has its own copy of these
         return Message.model()
-    raise unsupported(fields.name("type"), f"this server does not know items of type {kind[:50]!r}.")
+    if kind == "message":
+        message = read_message(fields, fields.need("role", str), read_content(fields, "content"))
+    elif kind == "function_call":
+        message = Message.model(read_call(fields, fields.need("call_id", str)))
+    elif kind == "function_call_output":
+        message = read_result(read_content(fields, "output"), fields.need("call_id", str))
+        fields.ignore("name")
+    else:
+        raise unsupported(fields.name("type"), f"this server does not know items of type {kind[:50]!r}.")
+    fields.ignore("status", "phase", "parsed_arguments")  # what clients keep of an earlier reply
+    fields.done()
+    return message

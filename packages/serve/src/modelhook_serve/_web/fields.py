@@ -111,8 +111,9 @@ def media_at(url: str, param: str, mime_type: str | None = None, name: str | Non
         head, comma, content = url.partition(",")
         if not (comma and head[:5].lower() == "data:"):
             raise invalid(param, "must be a data:, https:// or http:// URL.")
-        encoded = head.endswith(";base64")
-        data = a2b_base64(content) if encoded else unquote_to_bytes(content)
+        data = unquote_to_bytes(content)
+        if head.endswith(";base64"):  # strictly, since a character that is skipped spoils the rest
+            data = a2b_base64(data.translate(None, b" \t\r\n"), strict_mode=True)
         declared = mime_type or head[5:].removesuffix(";base64")
         return Media.from_bytes(data, None if declared == "application/octet-stream" else declared, name=name)
     except (ValueError, modelhook.InputError) as error:
