@@ -14,10 +14,10 @@ from starlette.applications import Starlette
 from modelhook import Budget, ConfigError
 from modelhook_cli import settings
 from modelhook_cli.flags import WithToolsets, approved_names, config_of, tools_of
-from modelhook_history import History
 
 from ._app import create_app, new_key
 from ._call.served import ServedModel
+from ._call.store import store_at
 from ._web.fields import MAX_BODY
 
 _FLAGS = "MODELHOOK_SERVE_FLAGS"  # how the workers get them
@@ -73,7 +73,7 @@ def serve(**flags: Any) -> None:
     if flags["key"] is None:
         flags["key"] = os.environ.get("MODELHOOK_SERVE_KEY") or new_key()
     app = _app_of(flags)  # also with several workers, so that a mistake is told once
-    History(flags["store"]).shared.get("serve")  # a database that cannot be reached is told of now
+    store_at(flags["store"]).records.get("serve")  # a database that cannot be reached is told of now
     _allow_more_files()
     with _listen(flags["host"], flags["port"]) as listener:
         _announce(listener, None if given else flags["key"])
