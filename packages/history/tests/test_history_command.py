@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -108,4 +109,52 @@ modelhook_cli.main()
         command = [sys.executable, "run.py", "run", "-T", "tools.py", *arguments]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert "may have taken effect" in done.stdout, done.stderr
+    assert Path("effects").read_text() == "paid\n"
+
+
+@posix_only
+def test_a_waiting_tool_runs_once_however_many_continue_it():
+    Path("tools.py").write_text('''
+import os, sys, modelhook
+
+def pay():
+    """Pay."""
+    print("paid", file=open("effects", "a"), flush=True)
+
+async def _answer(request):
+    yield "Done." if request.messages[-1].tool_results else modelhook.ToolCall("pay")
+
+def _ready():
+    print("ready", file=sys.stderr, flush=True)
+    os.read(int(os.environ["GO"]), 1)
+
+pay = modelhook.tool(pay, confirm=lambda call: bool(_ready()))
+''')
+    Path("run.py").write_text("""
+import modelhook, modelhook_cli, tools
+can = modelhook.Capabilities(multiturn=True, tools=True)
+modelhook.define_model("test", "payer", tools._answer, capabilities=can)
+modelhook_cli.main()
+""")
+    cli("history", "on")
+    go, release = os.pipe()
+
+    def waiting(*arguments):
+        command = [sys.executable, "run.py", "run", "-T", "tools.py", *arguments]
+        streams = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE, "pass_fds": [go]}
+        process = subprocess.Popen(command, env=os.environ | {"GO": str(go)}, text=True, **streams)
+        assert "ready\n" in process.stderr
+        return process
+
+    with waiting("-m", "test/payer", "Pay") as first:
+        refusals = [cli("run", "-c").stderr]
+        first.kill()
+    [killed] = as_json("list")
+    with waiting("-c") as second:
+        refusals.append(cli("run", "--cid", killed["id"]).stderr)
+        os.close(release)
+        second.communicate()
+    os.close(go)
+    assert ["still in that call" in each for each in refusals] == [True, True]
+    assert "resumed already" in cli("run", "--cid", killed["id"]).stderr
     assert Path("effects").read_text() == "paid\n"

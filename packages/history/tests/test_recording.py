@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 import modelhook
 from modelhook import InputError, Media, Message, ToolCall, Usage, generate
 from modelhook_history import AttemptRecord, History, HistoryError, RejectionRecord, ToolRecord, as_data
-from modelhook_mock import scripted
+from modelhook_mock import scripted, scripted_live
 
 KEY = "sk-0123456789abcdefSECRET"
 CAN = modelhook.Capabilities(multiturn=True, system_role=True, tools=True)
@@ -237,6 +237,46 @@ def test_delete_leaves_no_trace(recording, raw):
     assert recording.usage()[0].requests == 40
     assert recording.delete(all=True) == 40
     assert not any(word in raw().lower() for word in (b"filler", b"sharedfile"))
+
+
+def test_a_writer_outwaits_a_long_delete(where, monkeypatch, caplog):
+    from modelhook_history._store import connections, deleting, postgres, sqlite
+
+    for module in connections, sqlite:
+        monkeypatch.setattr(module, "WAIT_SECONDS", 0.5)
+    monkeypatch.setattr(postgres, "_SETTINGS", "SET lock_timeout = 500")
+    remove, is_locked, timed_out = deleting._remove, connections.Database.is_locked, threading.Event()
+
+    def slowly(*args):
+        writer.start()
+        assert timed_out.wait(60)
+        return remove(*args)
+
+    monkeypatch.setattr(deleting, "_remove", slowly)
+    monkeypatch.setattr(
+        connections.Database, "is_locked", lambda *args: (is_locked(*args), timed_out.set())[0]
+    )
+    with History(where) as history:
+        generate("mock/echo", "Old", middleware=[history])
+        writer = threading.Thread(target=lambda: generate("mock/echo", "New", middleware=[history]))
+        assert history.delete(all=True) == 1
+        writer.join()
+        assert [each.prompt for each in history.list()] == ["New"]
+
+
+async def test_a_live_session_is_stored(recording):
+    model = scripted_live(ToolCall("status"), "It has shipped.")
+    async with modelhook.live(model, tools=[modelhook.tool(lambda: "shipped", name="status")]) as live:
+        await live.send("Where is it?")
+        [chunk async for chunk in live.turn()]
+    [line] = await recording.asearch("shipped")
+    assert (line.kind, line.status, line.prompt, line.answer) == (
+        "live",
+        "ok",
+        "Where is it?",
+        "It has shipped.",
+    )
+    assert (await recording.ashow(line.id)).messages == live.messages
 
 
 def test_delete_asks_about_later_calls_that_hold_the_text(recording, raw):

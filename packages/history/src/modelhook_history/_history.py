@@ -21,6 +21,10 @@ from ._tree import Node, Tree
 log = logging.getLogger("modelhook_history")  # it has no handler, so by default Python prints its errors
 
 
+def is_among_tools(messages: Sequence[Message]) -> bool:
+    return messages[-1].role == "tool" or bool(messages[-1].tool_calls)
+
+
 class History(Observer):
     """Stored calls and conversations. Pass it to `modelhook.use` to record every call.
 
@@ -51,7 +55,7 @@ class History(Observer):
         """Pass this as `on_change=` to also record a call around each tool, as "unfinished" until it ends."""
         call = current_call()
         outermost = call and [self._tree.open.get(call), *self._tree.around(call)][-1]
-        if outermost and (messages[-1].role == "tool" or messages[-1].tool_calls):
+        if outermost and is_among_tools(messages):
             await in_thread(partial(self._record, outermost, messages))
 
     def _record(self, node: Node, so_far: Sequence[Message] | None = None) -> None:

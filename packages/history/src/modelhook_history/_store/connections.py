@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -15,6 +16,7 @@ from . import tables
 MOST_CONNECTIONS = 6
 WAIT_SECONDS = 30
 PROBE_SECONDS = 0.25  # how long a call waits for a lock, in case another process is only looking
+_DELETING = "de1e7e"  # the key of a lock, which is in hex
 
 Mode = Literal["read", "log", "write", "delete"]
 """A "write" is on the disk when it ends. A "log" outlives the process at once, and a power cut soon after."""
@@ -145,15 +147,43 @@ class Database(ABC):
 
     @contextmanager
     def transaction(self, mode: Mode) -> Iterator[Session]:
-        if mode in ("read", "delete") and not self._ready and not self.exists():
+        if mode == "read" and not self._ready and not self.exists():
             yield from self._empty()
             return
-        with self.connected() as pool:
-            self.begin(pool, mode)
-            yield Session(pool, self._statements)
-            pool.commit()
-            if mode != "read":
-                self.written(pool)
+        while True:  # a deletion takes as long as the history is large, so the wait for one has no limit
+            give_up, begun = time.monotonic() + WAIT_SECONDS, False
+            try:
+                with self.connected() as pool:
+                    self.begin(pool, mode)
+                    begun = True
+                    yield Session(pool, self._statements)
+                    pool.commit()
+                    if mode != "read":
+                        self.written(pool)
+                    return
+            except HistoryError:
+                if begun or mode == "delete" or time.monotonic() < give_up or not self.is_locked(_DELETING):
+                    raise
+
+    @contextmanager
+    def deleting(self) -> Iterator[Session]:
+        """A transaction after which nothing is left of the rows that it deleted."""
+        if not self.exists():
+            yield from self._empty()
+            return
+        while not (unlock := self.lock(_DELETING, WAIT_SECONDS)):
+            pass
+        try:
+            with self.transaction("delete") as session:
+                yield session
+            self.wipe()
+        finally:
+            unlock()
+
+    def is_locked(self, key: str) -> bool:
+        if unlock := self.lock(key, 0):
+            unlock()
+        return unlock is None
 
     def _empty(self) -> Iterator[Session]:
         """Reading a history that does not exist leaves no file."""

@@ -66,15 +66,6 @@ def locked(database: Database, id: str) -> Iterator[None]:
         unlock()
 
 
-def _is_running(database: Database, row: Row) -> bool:
-    """A holder whose lock is free has died."""
-    if row["holder"] is None:
-        return False
-    if unlock := database.lock(key_of(row["id"]), 0):
-        unlock()
-    return unlock is None
-
-
 def row_of(session: Session, id: str) -> Row | None:
     check_id(id)
     return session.row(Conversations.select().where(Conversations.id == id))
@@ -104,8 +95,8 @@ def load(database: Database, id: str) -> tuple[Copy, list[Message]]:
 
 
 def _state(database: Database, row: Row) -> Conversation:
-    running = _is_running(database, row)
-    if row["holder"] and not running:  # it may just have ended
+    running = bool(row["holder"]) and database.is_locked(key_of(row["id"]))
+    if row["holder"] and not running:  # it has died, or has just ended
         with database.transaction("read") as session:
             running = (row_of(session, row["id"]) or row)["revision"] != row["revision"]
     answers = answers_in(row)

@@ -23,7 +23,7 @@ def delete_calls(
     filtered = any(each not in (None, {}) for each in filters.values())
     if bool(ids) + filtered + everything != 1:
         raise InputError("Choose the calls to delete in one way: by id, by filters, or all of them.")
-    with database.transaction("delete") as session:
+    with database.deleting() as session:
         chosen = [calls.find(session, id) for id in ids] if ids else session.rows(query)
         if later or (later is None and (ids or filters.get("text"))):
             following = _following(session, chosen)
@@ -34,10 +34,7 @@ def delete_calls(
                     "(--keep-later) to keep them."
                 )
             chosen += following
-        count = _remove(session, chosen)
-    if database.exists():
-        database.wipe()
-    return count
+        return _remove(session, chosen)
 
 
 def delete_conversation(database: Database, id: str) -> bool:
@@ -45,12 +42,11 @@ def delete_conversation(database: Database, id: str) -> bool:
     if not database.exists():
         return False
     query, _ = calls.matching(database, {"metadata": {"conversation": id}}, *_COLUMNS)
-    with conversations.locked(database, id), database.transaction("delete") as session:
+    with conversations.locked(database, id), database.deleting() as session:
         found = session.change(Conversations.delete().where(Conversations.id == id))
         session.change(Messages.delete().where(Messages.conversation == id))
         _release(session, [conversations.key_of(id)])
         _remove(session, session.rows(query))
-    database.wipe()
     return bool(found)
 
 

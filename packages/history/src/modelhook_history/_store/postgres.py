@@ -109,9 +109,11 @@ class Postgres(Database):
         return peewee.SQL("words @@ %s::tsquery", [query])
 
     def wipe(self) -> None:
-        with self.connected() as pool:
+        with self.connected() as pool:  # an error closes the connection, which frees the lock
+            pool.execute_sql(f"SELECT pg_advisory_lock({_WRITERS})")
             for table in (*tables.TABLES, tables.Search):
                 pool.execute_sql(f"VACUUM (FULL, ANALYZE) {table._meta.table_name}")
+            pool.execute_sql(f"SELECT pg_advisory_unlock({_WRITERS})")
 
     def lock(self, key: str, seconds: float) -> Callable[[], None] | None:
         """One connection holds all of this process's locks, so a thousand conversations need no more."""
