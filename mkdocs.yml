@@ -11,7 +11,7 @@ nav:
   - Basics: [calls.md, tools.md, approval.md, agents.md, costs.md, output.md, conversations.md, embeddings.md, errors.md]
   - Providers: [providers.md, gemini.md, ollama.md, openai.md, anthropic.md, llm.md]
   - More tools: [gemini-tools.md, gemini-media.md, gemini-stores.md, gemini-caches.md, local-tools.md, file-search.md, tool-search.md, mcp.md, computer-use.md, live.md]
-  - Around the call: [cli.md, settings.md, batches.md, history.md, serve.md, prompts.md, cache.md, prices.md, middleware.md, observers.md, http.md, testing.md]
+  - Around the call: [cli.md, settings.md, batches.md, history.md, serve.md, page.md, prompts.md, cache.md, prices.md, middleware.md, observers.md, http.md, testing.md]
   - Plugins:
       - plugins/index.md
       - plugins/tutorial.md

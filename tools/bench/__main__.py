@@ -17,6 +17,7 @@ PROGRAMS = {
     "local": "file and tool search",
     "command": "the command, beside llm",
     "serve": "the server, beside LiteLLM's proxy",
+    "page": "the web page, on a large history",
 }
 if sys.argv[1:] and sys.argv[1] in PROGRAMS:
     sys.exit(subprocess.call([sys.executable, rig.HERE / f"{sys.argv[1]}.py", *sys.argv[2:]]))

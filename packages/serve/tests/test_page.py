@@ -182,6 +182,7 @@ async def test_approvals_work_by_keyboard_and_trying_again_pays_once(visit, pay,
     await fits(page)
     await button(page, "Approve").first.press("Enter")
     await expect(page.locator(".asking summary")).to_be_focused()
+    await button(page, "Approve").dispatch_event("click", {"detail": 2})
     assert paid == []
     await page.get_by_label("Reason for declining").fill("Wrong account.")
     await page.keyboard.press("Shift+Tab")

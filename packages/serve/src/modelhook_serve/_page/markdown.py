@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 _MOST_CHARACTERS = 200_000
-_MOST_DEPTH = 50  # below the parser's own limit, past which it drops text
+_MOST_DEPTH = 20  # the time that a run of brackets takes grows with it
 
 
 async def markdown(request: Request, raw: bytes) -> Response:
@@ -45,7 +45,8 @@ def _parsed(text: str) -> dict[str, Any]:
 def _parser() -> MarkdownIt:
     from markdown_it import MarkdownIt
 
-    parser = MarkdownIt("js-default", {"html": False, "linkify": True})
+    # Past its own limit on nesting the parser drops text, so ours comes first.
+    parser = MarkdownIt("js-default", {"html": False, "linkify": True, "maxNesting": _MOST_DEPTH + 2})
     assert parser.linkify is not None
     parser.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # setup.py is not a site in Paraguay
     return parser

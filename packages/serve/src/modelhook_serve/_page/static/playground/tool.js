@@ -45,7 +45,8 @@ function question(name, answer) {
   return h(
     "div",
     { class: "row", role: "group", "aria-label": `Run ${name}?` },
-    button("Approve", () => answer(true), "primary"),
+    // The second click of a double click may land on the next question.
+    button("Approve", (click) => click.detail < 2 && answer(true), "primary"),
     button("Decline", () => answer(false, reason.value.trim())),
     reason,
   );
