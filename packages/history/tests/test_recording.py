@@ -144,9 +144,10 @@ def test_filters_and_pages(recording):
     for text in ("京東", "crème refunds", "", "*", "' OR 1=1 --", "NOT", "\0"):
         assert found(text=text) == [], text
     assert recording.usage(name="n1")[0].requests == 2
-    for bad in ({"modle": "x"}, {"status": "fine"}, {"since": "today"}, {"limit": 0}, {"before": "x"}):
+    bad = {"modle": "x", "status": "fine", "since": "today", "limit": 0, "before": "x", "metadata": "user"}
+    for name, value in bad.items():
         with pytest.raises(InputError):
-            recording.list(**bad)
+            recording.list(**{name: value})
 
 
 @settings(max_examples=25, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

@@ -71,6 +71,14 @@ def test_it_makes_a_key_and_reads_the_settings():
     assert [each.name for each in settings.folder().iterdir()] == ["settings.toml"]
 
 
+def test_endless_headers_are_refused_and_a_large_body_is_not():
+    with command(*SERVE_SHOP) as site:
+        with socket.create_connection(("127.0.0.1", site.http.base_url.port), timeout=60) as client:
+            client.sendall(b"GET /v1/models HTTP/1.1\r\nlong: ".ljust(256 * 1024 + 1, b"x"))
+            assert b"The headers are larger than" in client.recv(1000)
+        assert site.chat("x" * 2_000_000).json()["error"]["code"] == "approval_required"
+
+
 def test_a_port_in_use_is_told_in_one_line():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         flags = ["-m", "mock/echo", "--port", str(taken.getsockname()[1])]

@@ -78,7 +78,8 @@ def test_an_approval_runs_the_call_that_was_shown_once(pay, paid):
 
 
 def test_an_approval_stays_spent_while_a_repeat_keeps_its_pause(pay, paid, monkeypatch):
-    with serving([ServedModel(scripted(paying(5), "Done.", "Again."), tools=[pay])]) as site:
+    same = ToolCall("pay", {"amount": 5}, "c")
+    with serving([ServedModel(scripted(same, "Done.", same, "Again."), tools=[pay])]) as site:
         site.http.headers["idempotency-key"] = "a"
         chat, start = UiChat(site), time.time()
         chat.say("Pay")
@@ -88,6 +89,17 @@ def test_an_approval_stays_spent_while_a_repeat_keeps_its_pause(pay, paid, monke
         assert site.post("/api/chat", id="chat", messages=chat.messages[:1]).status_code == 200
         monkeypatch.setattr("time.time", lambda: start + 25 * 3600)
         assert (chat.post().status_code, paid) == (409, [5])
+
+
+def test_a_repeated_request_does_not_change_what_an_approval_is_for(pay, paid):
+    with serving([ServedModel(scripted(paying(5), paying(5000), "Done."), tools=[pay])]) as site:
+        site.http.headers["idempotency-key"] = "a"
+        chat = UiChat(site)
+        chat.say("Pay")
+        site.post("/api/chat", id="chat", messages=chat.messages[:1])
+        chat.answer(chat.tools()[0], True)
+        chat.send()
+    assert paid == [5]
 
 
 def test_an_unanswered_call_is_asked_about_again(pay, paid):

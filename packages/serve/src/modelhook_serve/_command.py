@@ -85,6 +85,7 @@ def serve(**flags: Any) -> None:
             log_level="warning",
             access_log=False,
             server_header=False,
+            http=f"{__package__}._web.protocol:Limited",
             ws="none",
             timeout_keep_alive=75,  # longer than clients and proxies wait, so that they close first
             timeout_graceful_shutdown=10,

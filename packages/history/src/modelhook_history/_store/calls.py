@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import fields
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -36,6 +37,8 @@ def matching(database: Database, filters: Filters, *columns: Any) -> tuple[Any, 
     for name in given.keys() & {"text", "model", "name", "status"}:
         if not isinstance(given[name], str):
             raise InputError(f"{name}= takes a str, not {type(given[name]).__name__}.")
+    if not isinstance(given.get("metadata", {}), Mapping):
+        raise InputError(f"metadata= takes a dict, not {type(given['metadata']).__name__}.")
     if given.get("status", "ok") not in (statuses := get_args(Status)):
         raise InputError(f"A status is one of {', '.join(statuses)}, not {given['status']!r}.")
 

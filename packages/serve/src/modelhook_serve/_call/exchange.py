@@ -115,7 +115,7 @@ class Exchange:
         this.ending = {"finish": self.finish, "waiting": waiting}
 
     async def _spend(self, this: Try) -> None:
-        """The mark outlasts the pause, which a repeat of the request that made it can keep for two days."""
+        """The mark outlasts the pause, which a repeat of the request that made it renews."""
         if not await self.offer.store.add(f"spent/{self.pause}", "", 3 * DAY):
             raise Refusal(409, "approval_spent", "This approval has already been answered.")
         await this.save(self.steps)

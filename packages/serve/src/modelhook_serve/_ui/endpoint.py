@@ -79,9 +79,11 @@ def _answer(messages: list[Fields], exchange: Exchange, *, system: bool) -> Resp
         if exchange.pause and ours:  # if this request fails, that record would say that the call never ran
             await store.delete(f"message/{message_id}")
         await exchange.run(writer.show, outlet)
-        pause = digest("pause", exchange.job)
+        pause = ""
         if exchange.waiting:
             waiting = Message.model(exchange.waiting)
+            # A repeat of this request is the same job, and its model may ask for something else.
+            pause = digest(exchange.job, modelhook.dump_messages([waiting]))
             await store.put(f"pause/{pause}", modelhook.dump_messages([*exchange.steps, waiting]))
         if ours and not is_plain(exchange.steps):
             await store.put(f"message/{message_id}", modelhook.dump_messages(exchange.steps))
