@@ -13,9 +13,9 @@ from pydantic_core import to_json
 
 from .._base.errors import InputError
 from .._base.files import read_file
+from .json_data import as_json_data, encodable
 from .mime import TEXT_TYPE, guess_mime_type
 from .portable import Portable, tagged
-from .results import as_json_data, encodable
 
 _MOST_GIB = 2
 

@@ -10,7 +10,7 @@ from .._content import history
 from .._content.events import Usage
 from .._content.messages import Message
 from .._content.parts import ToolCall
-from .results import TurnResults
+from .turn_results import TurnResults
 
 OnChange = Callable[[list[Message]], Awaitable[object] | object]
 """What `on_change=` takes: a plain or async function that saves a conversation."""

@@ -20,10 +20,10 @@ from . import repeats
 from .approval import Approve, Approver, Decline, ask, check_approver, needs_approval
 from .execution import Execution, failed
 from .reply import Reader
-from .results import TurnResults
 from .scope import Scope
 from .steps import ToolRun
 from .toolbox import Toolbox
+from .turn_results import TurnResults
 
 
 class Dispatcher:

@@ -22,9 +22,9 @@ from .._tools.errors import ApprovalRequired, ToolFailed
 from .._tools.kinds import Tool, ToolContext, ToolOutput
 from .approval import Approver
 from .reply import Reader
-from .results import TurnResults
 from .scope import Scope
 from .steps import ToolRun
+from .turn_results import TurnResults
 
 INTERRUPTED = "The call was interrupted, and may have taken effect."
 _UNSENT = ToolOutput("The tool ran, but its result could not be sent.", is_error=True)

@@ -14,9 +14,9 @@ from ..._content.parts import Citation, Part, ToolCall, ToolResult
 from ..._engine.approval import Answer, Approver, ask
 from ..._engine.dispatch import Dispatcher
 from ..._engine.repeats import Repeats
-from ..._engine.results import TurnResults
 from ..._engine.scope import Scope
 from ..._engine.toolbox import Toolbox
+from ..._engine.turn_results import TurnResults
 from ..._tools.callables import is_async
 from ..._tools.errors import ApprovalRequired
 from .transcript import Transcript
