@@ -88,3 +88,27 @@ def test_numbers_survive_parsing_copying_and_writing(number, text):
 def test_a_long_number_with_an_exponent_and_no_dot_keeps_its_digits(number):
     for text in f"[{number}]", f"[{number}]".encode():
         assert Decimal(str(modelhook.parse_json(text)[0])) == Decimal(number)
+
+
+@pytest.mark.parametrize(
+    ("kind", "number"),
+    [
+        (int, "1.234567890123456789e18"),
+        (int, "-1.2345678901234567E+18"),
+        (int, "123456789012345e4"),
+        (int, "12345678901234567890e-1"),
+        (int, "9007199254740993e0"),
+        (Decimal, "1234567890123456789e-5"),
+    ],
+)
+def test_an_exponent_rounds_no_output_or_argument(kind, number):
+    got = []
+
+    def take(values: list[kind], rate: float) -> None:
+        got.extend([*values, rate])
+
+    assert modelhook.generate(scripted(number), "?", output=kind).output == Decimal(number)
+    model = scripted(ToolCall("take", parse_json(f'{{"values": [{number}], "rate": {number}}}')), "Done")
+    modelhook.generate(model, "?", tools=[take])
+    assert got == [Decimal(number), float(number)]
+    assert list(map(type, got)) == [kind, float]

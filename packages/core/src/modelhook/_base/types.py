@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+from decimal import Decimal
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -11,7 +12,19 @@ from pydantic_core import from_json, to_json
 
 from .exact_json import holds_exact, read_number
 
-_ROUNDED_INTEGER = re.compile(r"\.0(?<=\d{16}\.0)")
+_ROUNDED_INTEGER = re.compile(r"\.0(?<=\d{16}\.0)|[eE](?<=\d[eE])[-+]?\d")
+
+
+def _with_integers(data: Any) -> Any:
+    """Pydantic takes a whole float below 2**63 for an `int`, though above 2**53 it has been rounded."""
+    if isinstance(data, dict):
+        return {key: _with_integers(each) for key, each in data.items()}
+    if isinstance(data, list):
+        return list(map(_with_integers, data))
+    if isinstance(data, float) and 2**53 <= abs(data) <= 2**63:
+        written = Decimal(repr(data))
+        return int(written) if written == int(written) else data
+    return data
 
 
 class _WithoutFieldTitles(GenerateJsonSchema):
@@ -29,15 +42,18 @@ class JsonType:
         self.schema = self._adapter.json_schema(schema_generator=_WithoutFieldTitles)
         if reference := self.schema.pop("$ref", None):  # providers want a recursive type's `type` at the root
             self.schema.update(self.schema["$defs"][reference.rpartition("/")[2]])
-        self._has_decimal = "'type': 'decimal'" in repr(self._adapter.core_schema)
+        core = repr(self._adapter.core_schema)
+        self._has_decimal, self._has_int = "'type': 'decimal'" in core, "'type': 'int'" in core
 
     def from_text(self, text: str) -> Any:
-        if self._has_decimal or _ROUNDED_INTEGER.search(text):
+        if self._has_decimal or (self._has_int and _ROUNDED_INTEGER.search(text)):
             from_json(text)  # for its errors, and its limit on depth
             return self.from_data(json.loads(text, parse_float=read_number))
         return self._adapter.validate_json(text)
 
     def from_data(self, data: Any) -> Any:
+        if self._has_int:
+            data = _with_integers(data)
         if not (self._has_decimal and holds_exact(data)):
             return self._adapter.validate_json(to_json(data))
         # Pydantic's JSON parser rounds to a float, so it is given the data instead.
