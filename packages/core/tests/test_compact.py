@@ -1,6 +1,6 @@
 import random
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 import pytest
 
@@ -88,7 +88,7 @@ def test_old_results_are_cleared_before_anything_is_summarised(call):
     assert ("cleared" in contents[0], contents[-1], server.summaries) == (True, page(200), [])
 
 
-def test_a_long_history_is_summarised_once_through_the_inner_middleware():
+def test_a_long_history_is_summarised_once_and_after_redaction():
     def redact(request, call_next):
         hidden = [Message(each.role, each.text.replace("secret", "***")) for each in request.messages]
         return call_next(request.replace(messages=hidden))
@@ -190,3 +190,36 @@ def test_a_long_text_is_summarised_in_whole_words():
     history = [Message.user(" ".join(words)), Message.model("Noted.")]
     modelhook.generate(server.model, "Well?", messages=history, middleware=[Compact(1000)])
     assert [word for text in server.summaries for word in text.split() if "@" in word] == words
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+@pytest.mark.parametrize("shared", [0, 1, 2])
+@pytest.mark.parametrize("down", ["answerer", "writer"])
+def test_in_any_order_summaries_are_redacted_and_fall_back(order, shared, down):
+    def redact(request, call_next):
+        kept = [replace(each, parts=tuple(set(each.parts) - {payroll})) for each in request.messages]
+        return call_next(request.replace(messages=kept))
+
+    payroll = modelhook.Media("text/plain", b"secret")
+    first, spare, broken = Server(), Server(), scripted(*[modelhook.NetworkError("Down.")] * 20)
+    model, writer = (broken, None) if down == "answerer" else (first.model, broken)
+    layers = [redact, Compact(600, model=writer), modelhook.Fallback(spare.model)]
+    layers, registry = [layers[each] for each in order], modelhook.Registry()
+    for layer in layers[:shared]:
+        registry.use(layer)
+    history = [Message.user("fact " * 50, payroll), Message.model("Noted.")] * 12
+    middleware = [*layers[shared:], modelhook.Retry(attempts=1)]
+    reply = modelhook.generate(model, "Well?", messages=history, middleware=middleware, registry=registry)
+    assert {each.kind for each in reply.adjustments} == {"compacted", "fallback"}
+    assert spare.summaries
+    assert "secret" not in "".join(spare.summaries)
+    [sent] = (spare if down == "answerer" else first).requests
+    assert not any(each.media for each in sent)
+
+
+def test_a_fallback_whose_window_is_not_known_still_answers():
+    can = Capabilities(multiturn=True, context_window=4000)
+    broken, spare = scripted(modelhook.NetworkError("Down."), capabilities=can), Server(window=600)
+    history = [Message.user("fact " * 50), Message.model("Noted.")] * 20
+    middleware = [modelhook.Fallback(spare.model), Compact(), modelhook.Retry(attempts=1)]
+    assert modelhook.generate(broken, "Well?", messages=history, middleware=middleware).text == "Noted."

@@ -9,6 +9,7 @@ from .._base.errors import ConfigError
 from .._content.events import Event
 from .._models.model import Handler, Request
 from .attempt import call_model
+from .compact import Compact
 from .middleware import RateLimit, Retry, retried
 from .scope import Scope, is_middleware
 
@@ -30,10 +31,12 @@ def _default_retry(scope: Scope, request: Request, call_next: Handler) -> AsyncG
 def _ordered(layers: list[Any], scope: Scope) -> list[Any]:
     """Some kinds of middleware go next to the model, wherever they were listed.
 
+    `Compact` is the first, so that a redactor sees each message whole and each fallback gets its own cut.
     What is marked `innermost`, such as a cache, sees each request as it is sent. A `Retry` comes after that,
     unless it was listed around other middleware. Rate limits come last, so that every attempt counts.
     """
     outer: list[Any] = []
+    compacts: list[Compact] = []
     inner: list[Any] = []
     limits: list[RateLimit] = []
     for layer in layers:
@@ -41,13 +44,15 @@ def _ordered(layers: list[Any], scope: Scope) -> list[Any]:
             raise ConfigError(f"Middleware is a function, or an instance such as Retry(), not {layer!r}.")
         if isinstance(layer, RateLimit):
             limits.append(layer)
+        elif isinstance(layer, Compact):
+            compacts.append(layer)
         else:
             (inner if getattr(layer, "innermost", False) is True else outer).append(layer)
     if not any(isinstance(layer, Retry) for layer in outer):
         inner.append(partial(_default_retry, scope))
     elif isinstance(outer[-1], Retry):
         inner.append(outer.pop())
-    return [*outer, *inner, *limits]
+    return [*outer, *compacts, *inner, *limits]
 
 
 class Chain:

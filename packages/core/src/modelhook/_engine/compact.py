@@ -5,6 +5,7 @@ import sys
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 
 from .._base.arguments import check_count
@@ -25,7 +26,8 @@ from .._models.model import Handler, Model, Request
 from .._models.turn import Turn
 from .attempt import request_tokens
 from .compaction import Plan
-from .middleware import for_model
+from .middleware import Fallback, for_model
+from .scope import current_scope
 
 _ISSUER = "modelhook/compact"
 _LEAST_ROOM = 40
@@ -40,7 +42,7 @@ _ASK = (
 
 @dataclass
 class _Writer:
-    """Asks for summaries through the middleware inside `Compact`, such as a fallback."""
+    """Asks for summaries through the middleware inside `Compact`, such as a cache and a retry."""
 
     request: Request
     model: str | Model | None
@@ -73,6 +75,15 @@ class _Writer:
         return turn
 
 
+def _falling_back(handler: Handler) -> Handler:
+    """The call's fallbacks replace its own model from outside, but cannot replace the summaries' model."""
+    scope = current_scope()
+    for layer in reversed([*scope.shared, *scope.middleware] if scope else []):
+        if isinstance(layer, Fallback):
+            handler = partial(layer, call_next=handler)
+    return handler
+
+
 def _ran_out_thinking(turn: Turn) -> bool:
     thought = any(each.thinking_tokens for each in turn.spent) or Thinking in map(type, turn.message().parts)
     return thought and turn.finish.reason == "length"
@@ -84,6 +95,7 @@ class Compact:
     It first clears old tool results, and then has earlier turns summarised: by `model` if one is given, or
     else by the call's own. The conversation itself stays whole, and `reply.adjustments` says what was done.
     A summary is made once. It is remembered here, and saved in the conversation with the next model turn.
+    Wherever it is listed, it runs inside your other middleware, so it summarises what a redactor has left.
     """
 
     def __init__(self, max_tokens: int | None = None, *, model: str | Model | None = None) -> None:
@@ -103,7 +115,7 @@ class Compact:
             f"The newest message does not fit in {limit} tokens beside the system message and the tools. "
             "Shorten it, or raise the limit of Compact."
         )
-        writer = _Writer(request, self._model, call_next)
+        writer = _Writer(request, self._model, call_next if self._model is None else _falling_back(call_next))
         while room >= _LEAST_ROOM:
             plan = Plan(messages, room)
             delivering = False
@@ -167,9 +179,11 @@ async def _window_for(request: Request) -> int:
     """The model's window, less room for its reply."""
     try:
         window = (await request.model.resolve_capabilities(request.registry)).context_window
-    except ProviderError:  # its server is down, which a retry or a fallback further in will find too
+    except ProviderError:  # its server is down, which the request will find too
         return sys.maxsize
     if window is None:
+        if (scope := current_scope()) and scope.call.model is not request.model:
+            return sys.maxsize  # a fallback must not fail for this, and it will say if a request is too long
         raise ConfigError(f"The context window of {request.model.id} is not known. Give Compact max_tokens=.")
     return window - min(request.config.max_output_tokens or 16_384, window // 4)
 
