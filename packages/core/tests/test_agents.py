@@ -314,3 +314,30 @@ def test_a_model_that_passes_on_the_usage_of_its_own_call_is_counted_once():
 
     reply = modelhook.generate(own_model(generate), "go")
     assert (reply.usage, reply.cost) == (Usage(16, 4), Decimal("0.02"))
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_bad_edit_for_a_call_inside_an_agent_is_refused_before_any_tool_runs(depth):
+    paid = []
+
+    @modelhook.tool(confirm=True)
+    def pay(amount: int) -> None:
+        paid.append(amount)
+
+    tool, call = pay, ToolCall("pay", {"amount": 2})
+    for _ in range(depth):
+        tool = modelhook.agent(scripted(call, "Paid"), name="clerk", description="Pays.", tools=[tool])
+        call = ToolCall("clerk", {"task": "Pay"})
+    model = scripted([ToolCall("pay", {"amount": 1}), call], "Done")
+    with pytest.raises(modelhook.ApprovalRequired) as pause:
+        modelhook.generate(model, "Pay", tools=[pay, tool])
+    sibling, inner = pause.value.calls
+
+    def resume(amount):
+        approve = {sibling.id: True, inner.id: modelhook.Approve(arguments={"amount": amount})}
+        return modelhook.generate(model, messages=pause.value.messages, tools=[pay, tool], approve=approve)
+
+    with pytest.raises(modelhook.InputError, match="still waits"):
+        resume("many")
+    assert paid == []
+    assert (resume(5).text, paid) == ("Done", [1, 5])

@@ -333,3 +333,42 @@ def test_no_call_starts_during_the_wait_that_a_server_asks_for(collect):
     first, second = collect(model, ["a", "b"], concurrency=1, middleware=[modelhook.Retry(attempts=1)])
     assert (first.error.retry_after, second.unwrap().text) == (0.1, "done")
     assert times[1] - times[0] >= 0.099
+
+
+@pytest.mark.parametrize("how", ["batch", "abatch"])
+@pytest.mark.parametrize("tool", ["plain", "awaited"])
+def test_a_tool_that_exits_stops_the_batch_and_loses_no_call(how, tool):
+    ran, results = [], []
+
+    def plain(item: str) -> None:
+        ran.append(item)
+        if item == "b":
+            raise SystemExit(3)
+
+    async def awaited(item: str) -> None:
+        plain(item)
+
+    async def answer(request):
+        last = request.messages[-1]
+        yield modelhook.ToolCall(tool, {"item": last.text}) if last.role == "user" else "Done"
+
+    async def read():
+        async for result in modelhook.abatch(model, inputs, tools=tools, concurrency=2):
+            results.append(result)
+
+    async def outlive():
+        with pytest.raises(SystemExit, match="3"):
+            await read()
+
+    can = modelhook.Capabilities(tools=True, multiturn=True)
+    model = modelhook.Registry().define_model("own", "v1", answer, capabilities=can)
+    inputs, tools = iter("ab" + "c" * 500), [plain, awaited]
+    if how == "abatch":
+        asyncio.run(outlive())
+    else:
+        with pytest.raises(SystemExit, match="3"):
+            results.extend(modelhook.batch(model, inputs, tools=tools, concurrency=2))
+    assert [each.input for each in results if each.error] == ["b"]
+    assert modelhook.generate(model, messages=results[1].error.messages, tools=tools).text == "Done"
+    assert sorted(ran) == [each.input for each in results]
+    assert 0 < len(list(inputs)) == 502 - len(results)

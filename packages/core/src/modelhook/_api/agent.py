@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from .._base.arguments import reusable
 from .._base.errors import ConfigError
+from .._content.history import open_calls
 from .._content.messages import Message
 from .._content.parts import ToolCall
 from .._content.storage import dump_messages, load_messages
@@ -16,10 +17,11 @@ from .._engine.execution import Execution, Resumable
 from .._engine.output import Output
 from .._engine.reply import Chunk, Reader
 from .._engine.run import Run
+from .._engine.scope import Scope
 from .._engine.toolbox import read_tools
 from .._models.model import Model, default_registry
 from .._tools.errors import ApprovalRequired
-from .._tools.kinds import Tool, ToolOutput
+from .._tools.kinds import Tool, ToolContext, ToolOutput
 from .generate import Options
 
 _TASK = "The whole request, with every name, number and detail. The agent cannot see this conversation."
@@ -66,6 +68,21 @@ class _Agent(Resumable):
         reply = await Run(self.model, task, **self.options).finish()
         return reply.text if self.options.get("output") is None else reply.output
 
+    def _run(self, context: ToolContext, approve: Approver | None, scope: Scope, **own: Any) -> Run:
+        own_registry = isinstance(self.model, Model) and self.model.registry is not default_registry
+        inherited: dict[str, Any] = {
+            "context": context.value,
+            "approve": _approver(approve, context.call),
+            "registry": None if own_registry else scope.call.registry,
+        }
+        return Run(self.model, **(inherited | self.options | own))
+
+    async def check_answers(
+        self, context: ToolContext, progress: str, approve: Approver | None, scope: Scope
+    ) -> None:
+        if isinstance(approve, Mapping) and open_calls(messages := load_messages(progress)):
+            await self._run(context, approve, scope, messages=messages).check_answers()
+
     async def resume(self, execution: Execution) -> ToolOutput:
         call, results = execution.call, execution.results
 
@@ -83,14 +100,9 @@ class _Agent(Resumable):
         if last.role == "model" and not last.tool_calls:  # it was stopped just after its answer
             return ToolOutput(last.text if output is None else Output(output).parse(last.text))
 
-        own_registry = isinstance(self.model, Model) and self.model.registry is not default_registry
-        inherited: dict[str, Any] = {
-            "context": execution.context.value,
-            "approve": _approver(execution.approve, call),
-            "registry": None if own_registry else execution.scope.call.registry,
-        }
-        options = {**inherited, **self.options, "messages": messages}
-        run = Run(self.model, **options, on_change=keep)
+        run = self._run(
+            execution.context, execution.approve, execution.scope, messages=messages, on_change=keep
+        )
         run.conversation.starting = results.starting
         relay = execution.reader and _Relay(execution.reader, call, execution.scope.turn)
         try:

@@ -29,7 +29,7 @@ from .._base.arguments import as_list, check_count, reusable
 from .._base.background import BackgroundLoop
 from .._base.deadline import Deadline
 from .._base.errors import ConfigError, InputError, ModelhookError
-from .._base.pipe import Pipe
+from .._base.pipe import Pipe, exit_of
 from .._base.sync import run_blocking
 from .._content.events import Event
 from .._content.messages import Prompt
@@ -122,6 +122,7 @@ class _Batch(Generic[T, Item]):
         self._early: dict[int, BatchResult[T, Item]] = {}
         self._delivered = 0
         self._not_before = 0.0
+        self._exit: SystemExit | None = None
         self._started = False
         self._open = False
 
@@ -184,8 +185,8 @@ class _Batch(Generic[T, Item]):
                     failure = error
         except ExceptionGroup as group:
             failure = group.exceptions[0]
-        if failure is not None:
-            raise failure
+        if stop := self._exit or failure:
+            raise stop
 
     async def _feed(self, calls: asyncio.TaskGroup) -> None:
         most_ahead = self._concurrency * _ROUNDS_AHEAD
@@ -206,12 +207,19 @@ class _Batch(Generic[T, Item]):
                 # Before a wait, the reader gets to see its cause, and may stop.
                 if len(self._pipe.items) >= self._concurrency or self._not_before > time.monotonic():
                     await self._pipe.drained()
+                if self._exit:
+                    return
 
     async def _answer(self, index: int, item: Item, own: _Arguments) -> None:
         try:
             if isinstance(own, ModelhookError):
                 raise own
-            result: BatchResult[T, Item] = BatchResult(index, item, await self._run(own).finish(), None)
+            run = self._run(own)
+            try:
+                result: BatchResult[T, Item] = BatchResult(index, item, await run.finish(), None)
+            except SystemExit as stop:  # raised in a task, it would end the loop and every call on it
+                self._exit = self._exit or stop
+                raise run.described(ModelhookError(f"The call was stopped by {stop!r}.")) from stop
         except ModelhookError as error:
             result = BatchResult(index, item, None, error)
             if error.retry_after:
@@ -261,7 +269,7 @@ class Batch(_Batch[T, Item]):
         self._results = deque[BatchResult[T, Item]]()
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
         self._loop = BackgroundLoop("modelhook-batch")
-        self._outcome = self._loop.submit(self._serve())
+        self._outcome = self._loop.submit(exit_of(self._serve))
         self._outcome.add_done_callback(lambda _: self._jobs.put(None))
         return self
 
@@ -280,7 +288,9 @@ class Batch(_Batch[T, Item]):
                 _settle(*job)
             else:
                 self._jobs.put(None)  # for whoever reads on
-                return self._outcome.result()
+                if stop := self._outcome.result():
+                    raise stop
+                return
 
     async def _serve(self) -> None:
         self._pipe.start(self._write)
@@ -336,6 +346,7 @@ def batch(
 
     An input is a prompt, or whatever `prompt` makes one from. Each gives a `BatchResult`, in the order of
     the inputs or, with `ordered=False`, as they finish. A call's error never ends the batch.
+    If a tool raises `SystemExit`, no more inputs are read, and it is raised after the last result.
 
     `timeout`, `tools` and the other options of `generate` apply to each call. `options` gives one input its
     own, such as `context`, `on_change`, or the `messages` to resume from, for which `prompt` returns None.

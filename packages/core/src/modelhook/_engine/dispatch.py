@@ -18,7 +18,7 @@ from .._tools.errors import ApprovalRequired
 from .._tools.kinds import Tool, ToolContext
 from . import repeats
 from .approval import Approve, Approver, Decline, ask, check_approver, needs_approval
-from .execution import Execution, failed
+from .execution import Execution, Resumable, failed
 from .reply import Reader
 from .scope import Scope
 from .steps import ToolRun
@@ -53,8 +53,8 @@ class Dispatcher:
         """
         approve = None if isinstance(self._approve, Mapping) and not resumed else self._approve
         contexts = [ToolContext(self._context, call, messages, results.new) for call in calls]
-        for context in contexts if resumed else ():
-            self._check_answer(context, results)
+        if resumed:
+            await self.check_answers(calls, messages, results)
         stalls = len(calls) > 1 and self._stalls(calls)
         tasks: list[asyncio.Task[SystemExit | None]] = []
         waiting: list[ToolCall] = []
@@ -86,15 +86,20 @@ class Dispatcher:
         if waiting:
             raise _pause(waiting)
 
-    def _check_answer(self, context: ToolContext, results: TurnResults) -> None:
+    async def check_answers(
+        self, calls: Sequence[ToolCall], messages: Sequence[Message], results: TurnResults
+    ) -> None:
         """Refuses a mistake before any tool runs, so that the same messages can be resumed again."""
-        call, begun = context.call, results.get(context.call)
-        tool = self._toolbox.tool_for(call)
-        answer = self._approve.get(call.id) if isinstance(self._approve, Mapping) else None
-        if tool is None and (begun or answer is True or isinstance(answer, Approve)):
-            raise InputError(f"The call to {call.name} still waits, since that tool is not in tools=.")
-        if tool and isinstance(answer, Approve) and answer.arguments is not None:
-            _edited(tool, context, answer.arguments)
+        for call in calls:
+            context = ToolContext(self._context, call, messages, results.new)
+            tool, begun = self._toolbox.tool_for(call), results.get(call)
+            answer = self._approve.get(call.id) if isinstance(self._approve, Mapping) else None
+            if tool is None and (begun or answer is True or isinstance(answer, Approve)):
+                raise InputError(f"The call to {call.name} still waits, since that tool is not in tools=.")
+            if tool and isinstance(answer, Approve) and answer.arguments is not None:
+                _edited(tool, context, answer.arguments)
+            if tool and isinstance(tool.function, Resumable) and begun and begun.progress:
+                await tool.function.check_answers(context, begun.progress, self._approve, self._scope)
 
     def _stalls(self, calls: Sequence[ToolCall]) -> bool:
         """In a sync call, async tools stand still while a plain function runs, but their timeouts do not."""

@@ -37,6 +37,12 @@ class Resumable(ABC):
     @abstractmethod
     async def resume(self, execution: Execution) -> Any: ...
 
+    @abstractmethod
+    async def check_answers(
+        self, context: ToolContext, progress: str, approve: Approver | None, scope: Scope
+    ) -> None:
+        """Refuses a mistaken answer to a call that waits inside it."""
+
 
 def failed(call: ToolCall, error: BaseException) -> ToolFailed:
     if isinstance(error, ApprovalRequired):

@@ -113,13 +113,19 @@ class Run:
             except BaseException as cause:
                 await self._stop()
                 if isinstance(cause, ModelhookError):
-                    raise self._described(cause)  # noqa: B904
+                    raise self.described(cause)  # noqa: B904
                 if isinstance(cause, Exception):  # from the program's own middleware, validator or callback
                     stopped = ModelhookError(f"{subject} was stopped by {type(cause).__name__}: {cause}")
-                    raise self._described(stopped) from cause
+                    raise self.described(stopped) from cause
                 raise
             call.messages = call.reply.messages
             return call.reply
+
+    async def check_answers(self) -> None:
+        """Raises what resuming would raise for a mistake in `approve=`, and runs nothing."""
+        messages, results = self.call.messages, self.conversation.open_results()
+        await self._toolbox.add(self._tools, self._model, self.call.registry)
+        await self._dispatcher.check_answers(history.open_calls(messages), messages, results)
 
     async def _stop(self) -> None:
         """Saves the conversation as it stands, which takes back the notice of a tool that never began."""
@@ -129,7 +135,7 @@ class Run:
             async with asyncio.timeout(_LAST_SAVE_SECONDS):
                 await self.conversation.save()
 
-    def _described(self, error: ModelhookError) -> ModelhookError:
+    def described(self, error: ModelhookError) -> ModelhookError:
         self._scope.describe(error)
         arrived = self._turn.message() if self._turn else None
         error.partial = arrived if arrived and arrived.parts else None
