@@ -34,7 +34,7 @@ async def acount_tokens(
     config: GenerationConfig | Mapping[str, Any] | None = None,
     registry: Registry | None = None,
 ) -> int:
-    """The input tokens that `modelhook.generate` would spend on these arguments. Nothing is generated."""
+    """`count_tokens` for async code."""
     if isinstance(model, str):
         model = modelhook.lookup_model(PREFIX, model.removeprefix(f"{PREFIX}/"), registry=registry)
     if not isinstance(model, Model) or not isinstance(model.server, Endpoint):
@@ -63,7 +63,7 @@ async def acount_tokens(
 
 
 def count_tokens(model: str | Model, prompt: Any = None, **options: Any) -> int:
-    """`acount_tokens` for code that is not async."""
+    """The input tokens that `modelhook.generate` would spend on these arguments. Nothing is generated."""
     return modelhook.run_sync(acount_tokens(model, prompt, **options))
 
 

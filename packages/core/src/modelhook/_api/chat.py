@@ -94,7 +94,11 @@ class Chat(Spending, Generic[T]):
         self, prompt: Prompt | None = None, *, output: TypeForm[U], **options: Unpack[SendOptions]
     ) -> Reply[U]: ...
     def send(self, prompt: Prompt | None = None, **options: Any) -> Reply[Any]:
-        """`generate`, as the next turn."""
+        """Sends a prompt after the conversation so far, and returns the reply.
+
+        It takes the options of `generate`, except `messages`, and `model` for another model. With no prompt,
+        it resumes a call that failed or that waits for `approve`.
+        """
         _, finish = self._prepare(prompt, options)
         return run_sync(finish())
 
@@ -109,7 +113,7 @@ class Chat(Spending, Generic[T]):
         self, prompt: Prompt | None = None, *, output: TypeForm[U], **options: Unpack[SendOptions]
     ) -> Reply[U]: ...
     async def asend(self, prompt: Prompt | None = None, **options: Any) -> Reply[Any]:
-        """`agenerate`, as the next turn."""
+        """`send` for async code."""
         _, finish = self._prepare(prompt, options)
         return await finish()
 
@@ -124,7 +128,7 @@ class Chat(Spending, Generic[T]):
         self, prompt: Prompt | None = None, *, output: TypeForm[U], **options: Unpack[SendOptions]
     ) -> Stream[U]: ...
     def stream(self, prompt: Prompt | None = None, **options: Any) -> Stream[Any]:
-        """`stream`, as the next turn."""
+        """Like `send`, but gives the reply in chunks. Read them inside a `with` block."""
         return Stream(*self._prepare(prompt, options))
 
     @overload
@@ -138,7 +142,7 @@ class Chat(Spending, Generic[T]):
         self, prompt: Prompt | None = None, *, output: TypeForm[U], **options: Unpack[SendOptions]
     ) -> AsyncStream[U]: ...
     def astream(self, prompt: Prompt | None = None, **options: Any) -> AsyncStream[Any]:
-        """`astream`, as the next turn."""
+        """Like `asend`, but gives the reply in chunks. Read them inside an `async with` block."""
         return AsyncStream(*self._prepare(prompt, options))
 
     def _prepare(

@@ -28,7 +28,13 @@ class EmbedOptions(SharedOptions, total=False):
 def embed(
     model: str | Model, texts: Iterable[EmbedInput], **options: Unpack[EmbedOptions]
 ) -> Results[list[float]]:
-    """One vector for each text or attachment, in order. It takes the arguments of `aembed`."""
+    """One vector for each text or attachment, in order. The list also has `usage` and `cost`.
+
+        [cat, dog] = modelhook.embed("ollama/all-minilm", ["a cat", "a dog"])
+
+    Any number of inputs is sent in batches, each retried by itself. `timeout` covers them all. `config`
+    holds the model's options, such as `{"dimensions": 256}`.
+    """
     return run_sync(aembed(model, texts, **options))
 
 

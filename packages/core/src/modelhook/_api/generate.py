@@ -27,13 +27,13 @@ class Options(TypedDict, total=False):
     """The keyword arguments of `generate`, `stream`, their async twins and `Chat`."""
 
     system: str | None
-    """The system message."""
+    """The system message. It takes the place of one at the start of `messages`."""
     messages: Iterable[Message] | None
-    """The conversation before the prompt."""
+    """The conversation before the prompt, such as an earlier `reply.messages`."""
     config: GenerationConfig | Mapping[str, Any] | None
-    """The model's options."""
+    """The model's options, such as `{"temperature": 0}`. An unknown one raises `ConfigError`."""
     tools: Iterable[ToolLike] | None
-    """Functions, tool objects and names."""
+    """What the model may call: functions, tool objects, toolsets, and names such as "web_search"."""
     tool_choice: str
     """One of "auto" (the default), "required" and "none", or a tool's name."""
     run_tools: bool
@@ -45,7 +45,7 @@ class Options(TypedDict, total=False):
     approve: Approver | None
     """Decides on calls that need approval: answers by call id when resuming, or a function of the call."""
     context: Any
-    """An object for tools that the model never sees."""
+    """Any object, for the tools that take a `ToolContext`. The model never sees it."""
     on_change: OnChange | None
     """Gets a conversation to save before each tool starts and after each step. It may be async."""
     timeout: float | None
@@ -55,7 +55,7 @@ class Options(TypedDict, total=False):
     middleware: Iterable[Usable] | None
     """Middleware and observers, or their names. The first middleware is the outermost."""
     name: str | None
-    """What observers call this call."""
+    """A label for this call, which observers, traces and the history show."""
     metadata: Mapping[str, Any] | None
     """Data for observers and middleware, such as a user's id. It is not sent to the model."""
     registry: Registry | None
@@ -79,7 +79,13 @@ def generate(
 ) -> Reply[Any]:
     """Asks a model, runs the tools that it calls, and returns its reply.
 
-    `output` is a type that pydantic can validate, or a JSON Schema. See `Options` for the other arguments.
+        reply = modelhook.generate("ollama/qwen3", "Where is order 123?", tools=[get_order_status])
+
+    `model` is a name, "provider/name", or a `Model`. `prompt` is text, media or a list of them, and a `Path`
+    is an attachment. `output` is a type that pydantic can validate, or a JSON Schema, and the valid answer is
+    in `reply.output`. See `Options` for the other arguments, such as `system`, `messages` and `config`.
+
+    A failure raises a `ModelhookError`. To resume, pass its `messages` back with no prompt.
     """
     return run_sync(Run(model, prompt, output, **options).finish())
 
@@ -99,7 +105,10 @@ async def agenerate(
 async def agenerate(
     model: str | Model, prompt: Prompt | None = None, *, output: Any = None, **options: Unpack[Options]
 ) -> Reply[Any]:
-    """`generate` for async code."""
+    """Asks a model, runs the tools that it calls, and returns its reply.
+
+    It is `generate` for async code, and takes the same arguments. Plain `def` tools run on a worker thread.
+    """
     return await Run(model, prompt, output, **options).finish()
 
 
@@ -118,7 +127,15 @@ def stream(
 def stream(
     model: str | Model, prompt: Prompt | None = None, *, output: Any = None, **options: Unpack[Options]
 ) -> Stream[Any]:
-    """`generate`, read as it comes: `with stream(...) as chunks: for chunk in chunks: ...`."""
+    """Makes the same call as `generate`, and gives its reply in chunks as the model writes it.
+
+        with modelhook.stream("ollama/qwen3", "Tell a story.") as stream:
+            for chunk in stream:
+                print(chunk.text, end="")
+
+    The request is sent when you read the first chunk, and leaving the block stops the call. Once you have
+    read to the end, `stream.response` is the whole `Reply`.
+    """
     return Stream(Run(model, prompt, output, **options))
 
 
@@ -137,5 +154,12 @@ def astream(
 def astream(
     model: str | Model, prompt: Prompt | None = None, *, output: Any = None, **options: Unpack[Options]
 ) -> AsyncStream[Any]:
-    """`stream` for async code."""
+    """Makes the same call as `agenerate`, and gives its reply in chunks as the model writes it.
+
+        async with modelhook.astream("ollama/qwen3", "Tell a story.") as stream:
+            async for chunk in stream:
+                print(chunk.text, end="")
+
+    It is `stream` for async code. Do not await it.
+    """
     return AsyncStream(Run(model, prompt, output, **options))

@@ -38,7 +38,11 @@ class RerankOptions(SharedOptions, total=False):
 def rerank(
     model: str | Model, query: str, documents: Iterable[str], **options: Unpack[RerankOptions]
 ) -> Results[Ranked]:
-    """The documents, best first, each with its `index` and `score`. It takes the arguments of `arerank`."""
+    """Puts documents in order of how well they answer `query`, best first.
+
+    Each result has the `document`, its `index` in your list and its `score`. With `top_n`, only that many
+    are returned. The list also has `usage` and `cost`.
+    """
     return run_sync(arerank(model, query, documents, **options))
 
 

@@ -54,7 +54,10 @@ class _Stream(Spending, Generic[T]):
 
 
 class AsyncStream(_Stream[T]):
-    """Chunks for `async for`. Leaving `async with` stops the call and releases its connection."""
+    """What `astream` returns. Use `async for` on it inside an `async with` block to get each `Chunk`.
+
+    Leaving the block stops the call and releases its connection.
+    """
 
     async def __aenter__(self) -> Self:
         self._enter()
@@ -77,7 +80,10 @@ class AsyncStream(_Stream[T]):
 
 
 class Stream(_Stream[T]):
-    """Chunks for `for`. Leaving `with` stops the call and releases its connection."""
+    """What `stream` returns. Loop over it inside a `with` block to get each `Chunk`.
+
+    Leaving the block stops the call and releases its connection.
+    """
 
     def __enter__(self) -> Self:
         self._enter()

@@ -5,7 +5,7 @@ from typing import Any
 
 
 class ModelhookError(Exception):
-    """The base of every error."""
+    """The base of every error. One that stops a call holds the `messages` from which to resume it."""
 
     retryable: bool = False
     """Whether the same request may succeed if sent again."""

@@ -14,10 +14,15 @@ from .portable import Portable
 
 @dataclass(frozen=True, slots=True)
 class Usage(Portable):
-    """Tokens spent. Every `Usage` that a model yields is added, so yield one for each request sent."""
+    """The tokens that a request or a whole call spent. Two of them add up with `+`.
+
+    Every `Usage` that a plugin yields is added to the total, so yield one for each request that is sent.
+    """
 
     input_tokens: int = 0
+    """All that the model read, cached tokens included."""
     output_tokens: int = 0
+    """All that the model wrote, thinking included."""
     thinking_tokens: int = 0
     """The share of `output_tokens` spent on thinking."""
     cached_tokens: int = 0
@@ -47,6 +52,7 @@ class Usage(Portable):
 
     @property
     def total_tokens(self) -> int:
+        """The input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
     def _is_nothing(self) -> bool:
@@ -102,7 +108,9 @@ class Adjustment:
     """A change made to a request so that it could be served."""
 
     kind: str
+    """A short name for programs to match, such as "context_window" or "fallback"."""
     message: str
+    """What was changed, in a sentence for people."""
 
     def __str__(self) -> str:
         return self.message

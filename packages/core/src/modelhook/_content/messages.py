@@ -18,7 +18,10 @@ Prompt = Content | Sequence[Content]
 
 @dataclass(frozen=True, slots=True)
 class Message(Portable):
-    """One turn of a conversation. The spans of its `citations` index its `text`."""
+    """One turn of a conversation. The spans of its `citations` index its `text`.
+
+    Make one with `Message.system`, `Message.user`, `Message.model` or `Message.tool`. It is immutable.
+    """
 
     role: Literal["system", "user", "model", "tool"]
     parts: tuple[Part, ...]
@@ -40,6 +43,7 @@ class Message(Portable):
 
     @classmethod
     def system(cls, text: str) -> Message:
+        """Instructions for the model. They hold only text."""
         parts = _as_parts((text,))
         if not all(type(part) is Text for part in parts):
             raise InputError("A system message holds only text. Put media in the prompt.")
@@ -47,11 +51,12 @@ class Message(Portable):
 
     @classmethod
     def user(cls, *content: Prompt) -> Message:
-        """A `str` is always text; a `Path` or `bytes` is media."""
+        """A prompt from the user. A `str` is always text, and a `Path` or `bytes` is media."""
         return cls("user", _as_parts(content))
 
     @classmethod
     def model(cls, *content: Prompt) -> Message:
+        """An earlier answer of the model, or an example of one."""
         return cls("model", _as_parts(content))
 
     @classmethod
@@ -74,14 +79,17 @@ class Message(Portable):
 
     @property
     def media(self) -> list[Media]:
+        """The attachments or generated media among the parts."""
         return [part for part in self.parts if type(part) is Media]
 
     @property
     def tool_calls(self) -> list[ToolCall]:
+        """The calls that the model asked for in this turn."""
         return [part for part in self.parts if type(part) is ToolCall]
 
     @property
     def tool_results(self) -> list[ToolResult]:
+        """The answers to tool calls, in a message whose role is "tool"."""
         return [part for part in self.parts if type(part) is ToolResult]
 
 

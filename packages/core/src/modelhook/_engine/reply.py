@@ -19,9 +19,11 @@ class Chunk:
     """One piece of a stream: a delta of answer `text`, or else a `part`."""
 
     text: str = ""
+    """The next piece of the answer. It is empty if the chunk holds something else."""
     turn: int = 1
     """The model turn that this belongs to, from 1."""
     part: Part | Citation | None = None
+    """Thinking, media, a tool call, a tool result or a citation."""
     partial: Any = None
     """With `output=`, the JSON data so far. It is not validated."""
     restart: bool = False
@@ -46,17 +48,25 @@ class Reply(Generic[T]):
     """A finished call. `text`, `output`, `media` and citation spans refer to the last model turn."""
 
     text: str
+    """The answer, without the model's reasoning."""
     output: T
+    """The validated answer, if the call had `output=`."""
     finish_reason: Literal["stop", "length", "tool_calls"]
+    """It is "length" if the text stops at the length limit, and "tool_calls" if calls are left to you."""
     usage: Usage
+    """The tokens that the whole call spent."""
     model: str
     """The model that answered, as "provider/name"."""
     tool_calls: list[ToolCall]
     """The calls left for the caller to run and answer."""
     citations: list[Citation]
+    """The sources. Those from earlier turns have no span."""
     adjustments: list[Adjustment]
+    """Each change that was made to the request so that it could be served."""
     media: list[Media]
+    """The images, sound or video in the answer."""
     raw_finish_reason: str | None = field(repr=False)
+    """The provider's own word for how the reply ended."""
     parts: list[Part] = field(repr=False)
     """All that the model and its tools produced in this call, in order."""
     messages: list[Message] = field(repr=False)
@@ -71,4 +81,5 @@ class Reply(Generic[T]):
 
     @property
     def thinking(self) -> str:
+        """The model's reasoning in this call, where it showed any."""
         return "".join(part.text for part in self.parts if isinstance(part, Thinking))

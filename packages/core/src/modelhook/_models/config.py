@@ -32,10 +32,13 @@ class GenerationConfig(_Options):
     """The options that providers share. Each extends it with its own; None leaves the provider's default."""
 
     temperature: Annotated[float, Field(ge=0, strict=True)] | None = None
+    """How much chance goes into each token. At 0, the model takes the likeliest one."""
     top_p: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
     top_k: Annotated[int, Field(ge=1, strict=True)] | None = None
     max_output_tokens: Annotated[int, Field(ge=1, strict=True)] | None = None
+    """The length limit for one turn. A model's reasoning usually counts toward it."""
     stop_sequences: list[Annotated[str, Field(min_length=1)]] | None = None
+    """The reply ends before the first of these texts."""
     seed: Annotated[int, Field(strict=True)] | None = None
     response_modalities: list[Modality] | None = None
     """What the reply must be made of. A model whose capability `gives` lacks one of them is refused."""

@@ -15,7 +15,11 @@ def define_model(
     registry: Registry | None = None,
     **options: Unpack[ModelOptions],
 ) -> Model:
-    """Defines "provider/name" from a generation function, for a program that has no plugin package."""
+    """Defines "provider/name" from a generation function, for a program that has no plugin package.
+
+    `generate` is a generator, async or plain, that takes a `Request` and yields text and other events.
+    Without `capabilities`, the model takes one text prompt and gives text. `Model` describes each option.
+    """
     return (registry or default_registry).define_model(provider, name, generate, **options)
 
 

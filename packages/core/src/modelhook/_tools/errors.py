@@ -7,7 +7,11 @@ from .._content.parts import ToolCall
 
 
 class ApprovalRequired(ModelhookError):
-    """The `calls` await approval. Resume from `messages` with `approve={call.id: True}`."""
+    """The call has paused, because the tool calls in `calls` wait for approval.
+
+    To resume, call again with no prompt, the same tools, `messages=error.messages` and an answer for each id,
+    as in `approve={call.id: True}`. On a `Chat`, `chat.send(approve=...)` is enough.
+    """
 
     def __init__(self, message: str, *, calls: Sequence[ToolCall] = ()) -> None:
         super().__init__(message)

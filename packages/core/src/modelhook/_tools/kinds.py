@@ -97,12 +97,20 @@ class Toolset(ABC):
 
 @dataclass(frozen=True, slots=True)
 class ToolContext(Generic[V]):
-    """Annotate a tool's parameter with this to get what the model never sees."""
+    """Annotate a tool's parameter with this to get what the model never sees.
+
+        def my_orders(context: ToolContext[User]) -> list[str]:
+            return context.value.orders
+
+    A call whose `context=` is not of the type in brackets is refused before any request is sent.
+    """
 
     value: V
     """The call's `context=` object."""
     call: ToolCall
+    """The tool call that is being answered."""
     messages: Sequence[Message]
+    """The conversation so far."""
     results: Mapping[str, ToolResult] = field(default_factory=dict)
     """By call id, the results of this turn that are not in `messages` yet."""
 
@@ -140,7 +148,15 @@ def tool(function: F, /, **options: Unpack[ToolOptions]) -> F: ...
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
 def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
-    """Sets a function's options as a tool (see `Tool`). The result is still a plain function."""
+    """Sets a function's options as a tool. The result is still a plain function.
+
+        @modelhook.tool(confirm=True, timeout=30)
+        def refund(order_id: str) -> str: ...
+
+    `confirm` makes a call wait for approval, `repeatable` says that the tool is safe to run again, and
+    `timeout` limits its seconds. `name` and `description` take the place of the function's own. `Tool`
+    describes every option. A function that needs no option goes in `tools=` without this decorator.
+    """
     if unknown := options.keys() - ToolOptions.__optional_keys__:
         raise ConfigError(f"modelhook.tool has no option {min(unknown)!r}.")
     if function is None:

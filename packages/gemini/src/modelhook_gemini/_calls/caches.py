@@ -95,7 +95,7 @@ class _Account:
 
 
 class AsyncCaches(_Account):
-    """The explicit caches of the account that a registry is set up for."""
+    """`Caches` for async code. It has the same methods, to await."""
 
     create = _Account._create
     get = _Account._get
@@ -105,7 +105,7 @@ class AsyncCaches(_Account):
 
 
 class Caches(_Account):
-    """`AsyncCaches` for sync code."""
+    """Manages the explicit caches of the account that a registry is set up for."""
 
     create = blocking(_Account._create)
     get = blocking(_Account._get)

@@ -16,6 +16,8 @@ MAX_METADATA_ENTRIES = 20
 
 @dataclass(frozen=True)
 class Store:
+    """A File Search store. Pass it to `FileSearch` to let a model answer from its documents."""
+
     name: str
     """Its key, which the server picks: "fileSearchStores/..."."""
     display_name: str = ""
@@ -28,6 +30,8 @@ class Store:
 
 @dataclass(frozen=True)
 class Document:
+    """One file in a File Search store."""
+
     name: str
     """Its key, which the server picks: "fileSearchStores/.../documents/..."."""
     display_name: str = ""

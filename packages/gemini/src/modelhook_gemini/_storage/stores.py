@@ -181,7 +181,7 @@ class _Account:
 
 
 class AsyncStores(_Account):
-    """The File Search stores of the account that a registry is set up for."""
+    """`Stores` for async code. It has the same methods, to await."""
 
     create = _Account._create
     get = _Account._get
@@ -194,7 +194,7 @@ class AsyncStores(_Account):
 
 
 class Stores(_Account):
-    """`AsyncStores` for sync code."""
+    """Manages the File Search stores of the account that a registry is set up for."""
 
     create = blocking(_Account._create)
     get = blocking(_Account._get)

@@ -119,6 +119,7 @@ class LiveSession(Spending):
 
     @property
     def adjustments(self) -> list[Adjustment]:
+        """Each change that was made so far to what the session sent."""
         return list(dict.fromkeys(self._dialogue.adjustments))
 
     async def __aenter__(self) -> Self:
