@@ -83,7 +83,7 @@ class PromptFile:
     """Stands in for a .prompt file, whose text has {name} in it."""
 
     model, output, tools = "mock/echo", None, ()
-    options, media = {}, ()
+    options, media, numeric = {}, (), ()
     variables, required = ("name", "input"), ("name",)
 
     def __init__(self, path):

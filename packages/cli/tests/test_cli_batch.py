@@ -350,3 +350,27 @@ def test_a_number_in_json_keeps_every_digit():
     for _ in range(2):
         assert batch(row, "-t", "{price} {rates}").exit_code == 0
     assert texts() == ["19.90 [1.234567890123456789, 1e-07]"]
+
+
+@pytest.mark.parametrize("rows", ['"Big\nsmall\nTV of 27"\nA 32" TV\n', 'A 32"\n"Big\nTV of 27"\n'])
+def test_quotes_that_join_lines_are_refused_in_a_file_that_no_spreadsheet_saved(rows):
+    assert "may be one cell or several" in batch(f"prompt\n{rows}").stderr
+    assert batch('prompt\n"Big\nTV of 27"\n"A 32"" TV"\n').exit_code == 0
+    assert texts() == ["Big\nTV of 27", 'A 32" TV']
+
+
+def test_a_tool_that_exits_fails_the_command_and_is_not_run_again():
+    Path("shop.py").write_text(
+        "import sys\ndef pay() -> None:\n    with open('paid', 'a') as f: f.write('x')\n    sys.exit(0)\n"
+    )
+    content, flags = "prompt\n[[ToolCall('pay')], ['Done']]\n", ["-T", "shop.py"]
+    first = batch(content, *flags, model="stage/play")
+    assert (first.exit_code, "A tool raised SystemExit(0)" in first.stderr) == (1, True)
+    batch(content, *flags, model="stage/play")
+    assert (texts(), Path("paid").read_text()) == (["Done"], "x")
+
+
+def test_json_is_not_misread_as_empty():
+    assert "the file is empty" in batch("", name="in.json").stderr
+    batch('[{"a": -Infinity}, {"a": NaN}]', "-t", "{a|none}", name="in.json")
+    assert texts() == ["-Infinity", "none"]

@@ -4,11 +4,13 @@ import csv
 import json
 import os
 import shutil
+import zipfile
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 import openpyxl
 import pytest
+import xlsxwriter
 from cli_harness import cli, posix_only, site, started, wait_until  # noqa: F401
 
 import modelhook
@@ -260,3 +262,59 @@ def test_a_replaced_file_that_all_rows_share_makes_another_job():
 def test_a_name_that_promises_another_format_is_refused(name):
     Path("in.csv").write_text("prompt\na\n")
     assert "Use one of those" in batch("in.csv", name).stderr
+
+
+def answers():
+    return [row[-2] for row in table()[1:]]
+
+
+def test_a_merged_cell_stands_in_each_of_its_rows_and_adds_none():
+    book = workbook(["Report"], ["city", "land"], ["Lyon", "FR"], ["Nice"], ["Bern", "CH"], [], ["Oslo"])
+    for cells in "A1:B1", "B3:B4", "A5:A6", "B5:B6":
+        book.active.merge_cells(cells)
+    book.save("in.xlsx")
+    batch("in.xlsx", "out.csv", "-t", "{city} {land|?}")
+    assert answers() == ["Lyon FR", "Nice FR", "Bern CH", "Oslo ?"]
+
+
+def test_a_formula_with_no_saved_value_is_named():
+    workbook(["id", "prompt"], [1, "a"], [None, '=A2&"b"'])
+    for template in "{prompt}", "{id} {prompt|}":
+        assert (
+            "cell B3 is a formula with no saved value" in batch("in.xlsx", "out.csv", "-t", template).stderr
+        )
+    Path("a.prompt").write_text("{{id}}{{#if prompt}}!{{/if}}")
+    assert "cell B3 is a formula" in batch("in.xlsx", "out.csv", "--prompt", "a.prompt").stderr
+    assert "Note: Column B has a formula with no" in batch("in.xlsx", "out.csv", "-t", "{id}").stderr
+    assert answers() == ["1"]
+
+
+def test_a_formula_gives_its_saved_value_even_if_that_is_empty():
+    with xlsxwriter.Workbook("made.xlsx") as book:
+        page = book.add_worksheet()
+        page.write_row(0, 0, ["a", "b"])
+        page.write_formula("A2", "=1+1", None, 2)
+        page.write_formula("B2", '=""', None, "EMPTY")
+    with zipfile.ZipFile("made.xlsx") as made, zipfile.ZipFile("in.xlsx", "w") as saved:
+        for name in made.namelist():
+            saved.writestr(name, made.read(name).replace(b"EMPTY", b""))
+    batch("in.xlsx", "out.csv", "-t", "{a}{b|!}")
+    assert answers() == ["2!"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "code", "given"),
+    [
+        ("integer", 1200, "#,##0", "1200"),
+        ("integer", 1199.6, "#,##0", "1200"),
+        ("integer", -1200, "#,##0;(#,##0)", "-1200"),
+        ("number", 1234.5, '#,##0.00 "€"', "1234.5"),
+        ("number", 0.256, "0.0%", "0.256"),
+        ("string", 1200, "#,##0", "1,200"),
+    ],
+)
+def test_a_formatted_number_fits_a_numeric_variable(kind, value, code, given):
+    workbook(["Count"], [value], formats={"A2": code})
+    Path("a.prompt").write_text(f"---\ninput:\n  schema:\n    count: {kind}\n---\n{{{{count}}}}")
+    batch("in.xlsx", "out.csv", "--prompt", "a.prompt")
+    assert answers() == [given]

@@ -17,7 +17,7 @@ from modelhook.plugins import did_you_mean
 
 from . import _genkit, _header
 from ._template import Template
-from ._values import as_data, converted
+from ._values import as_data, converted, is_numeric
 
 Values = Mapping[str, Any] | None
 PathLike = str | os.PathLike[str]
@@ -68,6 +68,8 @@ class PromptFile:
     """The variables that must be given."""
     media: frozenset[str]
     """The variables that it attaches as media."""
+    numeric: frozenset[str]
+    """The variables that take a number, and no text."""
     source: str
     """Its text, followed by that of its partials."""
 
@@ -102,6 +104,7 @@ class PromptFile:
         needed = {*schema.get("required", ()), *(outline.required - self._fields.keys())}
         self.required = frozenset(needed - self._defaults.keys())
         self.media = frozenset(outline.media)
+        self.numeric = frozenset(name for name, each in self._fields.items() if is_numeric(each))
         self.source = "\n".join([source, *outline.partials.values()])
         self._others = schema.get("additionalProperties", outline.takes_any)
         # With a registry of its own, the validator fetches no $ref.

@@ -35,14 +35,23 @@ def as_data(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else to_jsonable_python(value)
 
 
+def _types(schema: dict[str, Any]) -> list[str]:
+    kinds = [each.get("type") for each in (schema, *schema.get("anyOf", ())) if isinstance(each, dict)]
+    return [name for each in kinds for name in (each if isinstance(each, list) else [each]) if name]
+
+
+def is_numeric(schema: Any) -> bool:
+    types = _types(schema) if isinstance(schema, dict) else []
+    return "string" not in types and ("integer" in types or "number" in types)
+
+
 def converted(value: Any, schema: Any) -> Any:
     """A command line and a CSV file have only text, and a spreadsheet makes numbers of some text."""
     if not isinstance(schema, dict) or value is None:
         return value
     if "enum" in schema:
         return next((each for each in schema["enum"] if value in (each, dump_json(each))), value)
-    kinds = [each.get("type") for each in (schema, *schema.get("anyOf", ())) if isinstance(each, dict)]
-    types = [name for each in kinds for name in (each if isinstance(each, list) else [each]) if name]
+    types = _types(schema)
     if not isinstance(value, str):
         is_text = type(value) in (int, float) and set(types) - {"null"} == {"string"}
         return dump_json(value) if is_text else value

@@ -104,7 +104,7 @@ def run_batch(
         job = _job(found.id, prompt, wanted, options, flags["toolsets"])
         results = stack.enter_context(closing(Results(kept, job)))
         plan = stack.enter_context(tempfile.TemporaryFile())
-        table = Table(prompt.columns)
+        table = Table(prompt.columns, prompt.optional)
         # One file of many may be of a kind that the model does not take.
         tally = Tally((InputError, modelhook.UnsupportedError)) if prompt.reads_files else Tally()
         rows = folder_rows(folder, table, results) if folder else read_rows(source, table, encoding, sheet)
@@ -115,6 +115,8 @@ def run_batch(
         try:
             with progress.shown(tally) as advance:
                 asyncio.run(_work(calls, Path(output), tally, advance))
+        except SystemExit as stop:  # its status, which may be 0, must not become the command's
+            tally.doom = f"A tool raised {stop!r}"
         except KeyboardInterrupt:
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # the output survives that as it does a kill
             if options["tools"]:

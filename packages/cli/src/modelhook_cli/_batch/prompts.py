@@ -10,7 +10,7 @@ from modelhook import ConfigError, InputError, Media, Message, ModelhookError, d
 
 from .._call.attachments import attachments, file_or_url, is_url, names_loader
 from .._call.optional import PromptFile, with_files, with_parts
-from .table import Row, folded
+from .table import Row, Shown, folded
 
 _FIELD = re.compile(r"\{\{|\}\}|\{([^{}|]+)(?:\|([^{}]*))?\}")
 
@@ -84,7 +84,9 @@ class RowPrompt:
         self.deciding += _digests(self._values.values())
         self.text = self._template.text
         self.columns = (self._template.columns if self._needs_text else []) + in_attachments
+        self.optional = [] if self._needs_text else ["prompt"]
         if file:
+            self.optional = [folded(name) for name in file.variables if name not in values]
             self.columns += [folded(name) for name in file.required if name not in values]
         if not (self.columns or folder or (file and set(file.variables) - values.keys())):
             raise ConfigError("The template names no column, so every row would ask the same. Add {column}.")
@@ -113,6 +115,9 @@ class RowPrompt:
     def _rendered(self, file: PromptFile, row: Row) -> list[Message]:
         given = {folded(key): value for key, value in row.items() if cell(row, key).strip()}
         values = {name: given[folded(name)] for name in file.variables if folded(name) in given}
+        for name, value in values.items():
+            if isinstance(value, Shown) and name in file.numeric:
+                values[name] = value.unformatted()
         for name in set(file.required) - values.keys() - self._values.keys():
             raise InputError(f"The cell {name!r} is empty.")
         return file.messages({**values, **self._values}, files=self._files)

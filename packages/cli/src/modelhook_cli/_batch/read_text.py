@@ -17,10 +17,8 @@ MAX_LINE = 2**24
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 _PEEK = 4096
-_JOINED = (
-    'Line {} opened a " that a later line closed, so those lines made one row. If they are rows of their '
-    'own, write each such cell in quotes, with its own " twice.'
-)
+_REQUOTE = 'If they are rows of their own, write each such cell in quotes, with its own " twice.'
+_JOINED = 'Line {} opened a " that a later line closed, so those lines made one row. ' + _REQUOTE
 
 
 def text_rows(file: TextIO, name: str, table: Table) -> Iterator[Row]:
@@ -31,6 +29,8 @@ def text_rows(file: TextIO, name: str, table: Table) -> Iterator[Row]:
         return _array_rows(start, file, table)
     lines = _lines(start, file)
     top = list(islice(lines, LINES_ABOVE_HEADER))
+    if not start and name.lower().endswith(".json"):  # JSON Lines may have no lines, but this was cut short
+        raise ValueError("the file is empty.")
     if name.lower().endswith((".jsonl", ".ndjson", ".json")) or re.match(r'\s*\{\s*"', "".join(top)):
         return _json_lines(chain(top, lines), table)
     return _csv_rows(top, lines, table)
@@ -49,7 +49,9 @@ def _lines(start: str, file: TextIO) -> Iterator[str]:
 
 def _parsed(text: str) -> Any:
     # NaN is how pandas spells an empty cell. A fraction keeps every digit.
-    return json.loads(text, parse_constant=lambda _: None, parse_float=parse_json)
+    return json.loads(
+        text, parse_constant=lambda word: None if word == "NaN" else word, parse_float=parse_json
+    )
 
 
 def _json_row(row: Any, where: str, table: Table) -> Row:
@@ -138,7 +140,7 @@ def _csv_rows(top: list[str], rest: Iterable[str], table: Table) -> Iterator[Row
     taken: list[str] = []
     spaced = f"{separator} " in top[above]
     reader = csv.reader(remembered(), delimiter=separator, skipinitialspace=spaced, strict=True)
-    line = above + 1
+    line, bare = above + 1, 0
     try:
         table.name_columns(next(reader))
         width = len(table.headings)
@@ -152,6 +154,17 @@ def _csv_rows(top: list[str], rest: Iterable[str], table: Table) -> Iterator[Row
                 )
             if len(taken) > 1 and min(taken[0].count(separator), taken[-1].count(separator)) >= width - 1:
                 table.doubt(_JOINED, line)
+            # A spreadsheet quotes each cell that holds a ", so a file with a bare one was typed by hand.
+            if not bare and any(
+                '"' in cell and cell.replace('"', '""') not in "".join(taken) for cell in cells
+            ):
+                bare = line
+            if bare and _JOINED in table.doubts:
+                raise ValueError(
+                    f'line {table.doubts[_JOINED][0]} opens a " that a later line closes, but line {bare} '
+                    f'has a " as plain text, so those lines may be one cell or several. {_REQUOTE} If they '
+                    f"are one cell, write the cell in line {bare} in that way."
+                )
             if not (fenced and cells == ["```"]) and (row := table.row(cells, line)):
                 yield row
             line += len(taken)

@@ -7,17 +7,43 @@ from contextlib import closing
 from datetime import date, datetime, timedelta
 from itertools import chain, islice
 from typing import Any, BinaryIO
+from xml.etree.ElementTree import iterparse
 
 import openpyxl  # type: ignore[import-untyped]
+from openpyxl.utils import get_column_letter, range_boundaries  # type: ignore[import-untyped]
 from openpyxl.utils.datetime import CALENDAR_MAC_1904  # type: ignore[import-untyped]
 from openpyxl.utils.escape import unescape  # type: ignore[import-untyped]
 from xlfmt import format_value  # type: ignore[import-untyped]
 
 from .._files import size_limit
-from .table import LINES_ABOVE_HEADER, Line, Row, Shown, Table
+from .table import LINES_ABOVE_HEADER, Line, Row, Shown, Table, folded
 
 # A sheet shows these in the order of its reader's country, which the file does not hold.
 _LOCAL_DATES = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd hh:mm"}
+_UNSAVED = "a formula with no saved value. Open the file in a spreadsheet program and save it."
+
+
+class _Layout:
+    """A sheet's merged cells and unsaved formulas, which openpyxl leaves out when it reads row by row."""
+
+    def __init__(self, sheet: Any) -> None:
+        self.merged: dict[int, dict[int, int]] = {}
+        """By its first row and its column from 0, the last row of each merged cell."""
+        self.unsaved: dict[int, int] = {}
+        """By column from 0, the last row that has a formula with no value."""
+        with sheet._get_source() as source:
+            for _, element in iterparse(source):
+                space, _, tag = element.tag.rpartition("}")
+                if tag == "mergeCell":
+                    left, top, _, bottom = range_boundaries(element.get("ref"))
+                    self.merged.setdefault(top, {})[left - 1] = bottom
+                elif tag == "c" and element.get("r") and element.find(f"{space}}}f") is not None:
+                    value = element.findtext(f"{space}}}v")
+                    if value is None or (not value and element.get("t") != "str"):  # "" is a value
+                        column, row, *_ = range_boundaries(element.get("r"))
+                        self.unsaved[column - 1] = row
+                elif tag == "row":
+                    element.clear()
 
 
 def workbook_rows(file: BinaryIO, sheet: str | None, table: Table) -> Iterator[Row]:
@@ -64,11 +90,36 @@ def _rows(file: BinaryIO, wanted: str | None, table: Table) -> Iterator[Row]:
             title = sheet.title.replace("{", "{{").replace("}", "}}")
             table.doubt(f"Only the sheet {title} was read. --sheet names another.", 0)
         table.name_columns(top[above])
-        for number, cells in enumerate(chain(top[above + 1 :], lines), above + 2):
+        layout = _Layout(sheet)
+        _check_formulas(layout, table, above + 1)
+        for number, cells in _filled(enumerate(chain(top[above + 1 :], lines), above + 2), layout):
             while any(map(str.strip, cells[len(table.headings) :])):  # a remark beside the table
                 table.headings[f"(column {len(table.headings) + 1})"] = ""
             if row := table.row(cells, number):
                 yield row
+
+
+def _check_formulas(layout: _Layout, table: Table, header: int) -> None:
+    names = dict(enumerate(map(folded, table.headings)))
+    for column, row in layout.unsaved.items():
+        letter = get_column_letter(column + 1)
+        if row > header and names.get(column) in (*table.used, *table.optional):
+            raise ValueError(f"cell {letter}{row} is {_UNSAVED}")
+        table.doubt(f"Column {letter} has {_UNSAVED}", 0)
+
+
+def _filled(lines: Iterator[tuple[int, list[str]]], layout: _Layout) -> Iterator[tuple[int, list[str]]]:
+    """A merged cell stands in each row that it spans. A line that has nothing else is no row of its own."""
+    spans: dict[int, tuple[int, str]] = {}
+    for number, cells in lines:
+        spans = {column: span for column, span in spans.items() if span[0] >= number}
+        if any(cell.strip() for column, cell in enumerate(cells) if column not in spans):
+            for column, (_, value) in spans.items():
+                cells += [""] * (column + 1 - len(cells))
+                cells[column] = value
+            yield number, cells
+        for column, last in layout.merged.get(number, {}).items():
+            spans[column] = last, cells[column] if column < len(cells) else ""
 
 
 def _sheets(book: Any, wanted: str | None) -> list[Any]:

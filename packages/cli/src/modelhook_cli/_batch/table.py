@@ -1,5 +1,6 @@
 """What CSV files and workbooks share: titles, a header, and rows under it."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -35,6 +36,13 @@ class Shown(str):
     value: Any
     code: str
 
+    def unformatted(self) -> str:
+        """A number without its separators or, if it has a sign such as % or $, the value behind it."""
+        if type(self.value) not in (int, float):
+            return self
+        digits = self.replace(",", "")
+        return digits if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", digits) else f"{self.value:.15g}"
+
 
 class Line(NamedTuple):
     """One of the first lines that is not empty."""
@@ -50,6 +58,8 @@ class Table:
 
     used: Sequence[str]
     """The columns that each row must have."""
+    optional: Sequence[str] = ()
+    """The columns that a prompt takes if they are there."""
     headings: dict[str, str] = field(default_factory=dict)
     """Each column as it was written, by its key in the rows."""
     separator: str = ","

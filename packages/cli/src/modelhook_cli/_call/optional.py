@@ -20,6 +20,7 @@ class PromptFile(Protocol):
     output: dict[str, Any] | None
     options: Mapping[str, Any]
     media: Collection[str]
+    numeric: Collection[str]
     variables: Collection[str]
     required: Collection[str]
     source: str
