@@ -28,10 +28,12 @@ SMALL_TALK = (
 )
 
 
-def prompts(chance, tokens):
+def prompts(chance, tokens, opening):
     """Small talk, whose first messages each hold a fact, and the questions with their answers."""
     chosen = [(told, asked, chance.choice(values)) for told, asked, values in FACTS]
     facts, said = [told.format(value) for told, _, value in chosen], []
+    if opening:
+        said, facts = facts, []
     while sum(len(each) for each in said) < tokens * 4.5:
         sentences = [" ".join(map(chance.choice, SMALL_TALK)) + "." for _ in range(12)]
         sentences.insert(chance.randrange(12), facts.pop(0) if facts else "")
@@ -48,10 +50,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--window", type=int, default=1024)
     parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--opening", action="store_true", help="open with the facts, one a message")
     arguments = parser.parse_args()
     os.environ["OLLAMA_HOST"] = ollama_server.URL
     model, limit = f"ollama/{ollama_server.CHAT}", arguments.window - 64
-    said, questions = prompts(random.Random(arguments.seed), 5 * arguments.window)
+    said, questions = prompts(random.Random(arguments.seed), 5 * arguments.window, arguments.opening)
     config = {"num_ctx": arguments.window, "max_output_tokens": 24}
     compact = [modelhook.Compact(max_tokens=limit)]
     chat = modelhook.Chat(model, config=config, middleware=compact)
