@@ -55,7 +55,11 @@ def entry(name, item):
 
 def inherited(cls):
     """The members of its bases that have no entry of their own."""
-    hidden = [base for base in cls.resolved_bases if base.name.startswith("_") or base.name == "Spending"]
+    hidden = [
+        base
+        for base in cls.resolved_bases
+        if base.name.startswith("_") or base.name in ("Spending", "Batching")
+    ]
     return {key: each for base in hidden for key, each in {**inherited(base), **base.members}.items()}
 
 
@@ -65,7 +69,7 @@ def signature(item, name):
         bases = [
             str(each)
             for each in item.bases
-            if not str(each).startswith(("_", "Generic", "Portable", "Spending"))
+            if not str(each).startswith(("_", "Generic", "Portable", "Spending", "Batching"))
         ]
         return f"class {name}{parameters(init) if init else ''}{' extends ' * bool(bases)}{', '.join(bases)}"
     if item.is_function:

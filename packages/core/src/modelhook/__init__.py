@@ -5,7 +5,8 @@ from types import ModuleType
 
 from . import hookspecs, plugins, schema
 from ._api.agent import agent
-from ._api.batch import AsyncBatch, Batch, BatchResult, abatch, batch
+from ._api.batch import AsyncBatch, Batch, abatch, batch
+from ._api.batching import BatchResult
 from ._api.chat import Chat
 from ._api.embed import aembed, embed
 from ._api.generate import Options, agenerate, astream, generate, stream
