@@ -151,6 +151,13 @@ def test_an_odd_result_reaches_the_model(serve, result, text):
     assert (text in found.text, found.is_error) == (True, False)
 
 
+@pytest.mark.filterwarnings("error::FutureWarning")
+@pytest.mark.parametrize("data", ["+/8=", "-_8", "data:image/png;base64,+/8="])
+def test_an_image_is_read_in_either_alphabet(serve, data):
+    server = serve(GOOD, result={"content": [{"type": "image", "mimeType": "image/png", "data": data}]})
+    assert use(server, "good").media[0].data == b"\xfb\xff"
+
+
 def test_a_file_that_the_model_cannot_take_does_not_end_the_call(serve):
     pdf = {"uri": "shop://a", "mimeType": "application/pdf", "blob": "JVBERg=="}
     server = serve(GOOD, result={"content": [{"type": "resource", "resource": pdf}]})

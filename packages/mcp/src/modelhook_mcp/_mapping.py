@@ -44,8 +44,10 @@ def tool_output(result: types.CallToolResult) -> ToolOutput:
         else:
             kind = item.mime_type or "application/octet-stream"
             encoded = item.blob if isinstance(item, types.BlobResourceContents) else item.data
+            # It may be in a data URL, and in either alphabet.
+            encoded = encoded.rpartition(",")[2].replace("-", "+").replace("_", "/")
             try:
-                if data := base64.b64decode(f"{encoded.rpartition(',')[2]}==", "-_"):  # also from a data URL
+                if data := base64.b64decode(f"{encoded}=="):
                     media.append(Media(kind, data))
             except ValueError:
                 texts.append(f"[The tool also returned {kind}, whose data cannot be read.]")
