@@ -365,6 +365,9 @@ async def test_a_proxy_that_refuses_is_named_without_its_password(server, monkey
     with pytest.raises(modelhook.NetworkError, match=r"Proxy.*407") as caught:
         await fetch("https://other.localhost/x", {})
     assert "wrong" not in str(caught.value)
+    async with asyncio.timeout(20):
+        while open_to(server):  # aiohttp waits for the proxy to end TLS
+            await asyncio.sleep(0.05)
 
 
 async def test_http_goes_to_a_proxy_by_its_full_ascii_url(server, monkeypatch):
