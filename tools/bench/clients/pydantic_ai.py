@@ -1,13 +1,16 @@
 from functools import partial
 
+import httpx2
 from jobs import BLOCKING, CLAUDE, GEMINI, GPT, OLLAMA, ON_GEMINI, PROTOCOL, TIMEOUT, URL
 from pydantic_ai import Agent, ModelRequest, ModelResponse, NativeOutput, TextPart, UserPromptPart
 
 if ON_GEMINI:
+    from pydantic_ai.models import create_async_httpx2_client
     from pydantic_ai.models.google import GoogleModel
     from pydantic_ai.providers.google import GoogleProvider
 
-    model = GoogleModel(GEMINI, provider=GoogleProvider(base_url=URL))
+    http_client = create_async_httpx2_client(timeout=TIMEOUT)
+    model = GoogleModel(GEMINI, provider=GoogleProvider(base_url=URL, http_client=http_client))
 elif PROTOCOL == "ollama":
     from pydantic_ai.models.ollama import OllamaModel
     from pydantic_ai.providers.ollama import OllamaProvider
@@ -17,8 +20,11 @@ elif PROTOCOL == "anthropic":
     model = f"anthropic:{CLAUDE}"
 else:
     model = f"openai-{PROTOCOL}:{GPT}"
-limit = {"max_tokens": 1024} if PROTOCOL == "anthropic" else {}  # the same that the SDK is given
-Agent = partial(Agent, model_settings={"timeout": TIMEOUT, **limit})
+# Only a timeout whose phases differ lengthens the time to connect.
+settings = {} if ON_GEMINI else {"timeout": httpx2.Timeout(600, connect=TIMEOUT)}
+if PROTOCOL == "anthropic":
+    settings["max_tokens"] = 1024  # as for the SDK
+Agent = partial(Agent, model_settings=settings)
 agent = Agent(model)
 
 
