@@ -325,6 +325,18 @@ async def test_a_cancellation_stops_the_tool_and_sends_no_result(provider):
     assert chunks[-1].interrupted
 
 
+async def test_a_cancelled_tool_shows_no_result_but_stays_in_the_messages(provider):
+    gate = Gate()
+    async with provider.live(tools=[gate.wait]) as live:
+        provider.say(gate.call)
+        await gate.started.wait()
+        provider.say(LiveSignal("cancelled", "w1"))
+        await settle()
+        provider.say(Finish())
+        assert [chunk.part for chunk in await read(live) if chunk.part] == [gate.call]
+    assert "may have taken effect" in live.messages[-1].tool_results[0].content
+
+
 async def test_a_cancelled_plain_function_keeps_its_place_in_the_order(provider):
     order, started, go = [], threading.Event(), threading.Event()
 

@@ -161,7 +161,8 @@ class Calls:
         self._finished.append(job)
         self.dispatcher.repeats.note([(job.call, result)], self.toolbox.may_repeat)
         self._transcript.add_call(job.call, result, job.results.citations)
-        self._show(self.toolbox.shown(result))
+        if not (job.task and job.task.cancelling()):  # the reader has heard that it was withdrawn
+            self._show(self.toolbox.shown(result))
         for citation in job.results.citations:
             self._show(replace(citation, start=None, end=None))
         if send:
