@@ -42,6 +42,8 @@ class StandIn(ThreadingHTTPServer):
             "capabilities": ["completion", "tools"],
             "model_info": {"general.architecture": "test", "test.context_length": 20000},
         }
+        self.test_answer = ["238"], {}
+        """What the model says to the question that shows whether it reasons in its text."""
         self.sent = defaultdict(list)
         self._answers = defaultdict(deque)
 
@@ -60,6 +62,8 @@ class StandIn(ThreadingHTTPServer):
         self._answers["/api/chat"].append(lambda body: (200, _reply(body, pieces, ending)))
 
     def respond(self, path, body):
+        if "14 times 17" in str(body):
+            return 200, _reply(body, *self.test_answer)
         if self._answers[path]:
             return self._answers[path].popleft()(body)
         if path == "/api/chat":

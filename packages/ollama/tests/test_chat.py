@@ -154,6 +154,7 @@ def test_thinking_is_its_own_part_and_goes_back(server, call):
 )
 def test_reasoning_left_in_the_text_never_reaches_the_answer(server, call, show, config, start):
     server.show |= show
+    server.test_answer = ["14 * 17</think>238"], {}
     server.say(*f"{start}Is 1 < 2?</think>\n\nYes. <think> is a tag.")
     reply = call(MODEL, "Hi", config=config)
     assert (reply.thinking, reply.text) == ("Is 1 < 2?", "Yes. <think> is a tag.")
@@ -254,7 +255,7 @@ def test_an_answer_that_speaks_of_think_tags_is_kept_whole(server, call):
     ("think", "pieces"), [(True, [{"thinking": "Hm."}, "Yes."]), (False, ["Hm.", "</think>", "Yes."])]
 )
 def test_a_model_may_think_if_the_server_lists_no_capabilities(server, call, think, pieces):
-    server.show = {}
+    server.show, server.test_answer = {}, (pieces, {})
     server.say(*pieces)
     reply = call(MODEL, "Hi", config={"think": think})
     assert (reply.thinking, reply.text) == ("Hm.", "Yes.")

@@ -1,5 +1,6 @@
 """Cloud models, Jinja templates, think levels and sound, on the stand-in."""
 
+import asyncio
 import base64
 
 import pytest
@@ -20,6 +21,7 @@ CLOUD = [
     ("ollama/test:120b-cloud", {}),
     ("ollama/renamed", {"remote_host": "https://ollama.com:443"}),
 ]
+RAMBLES = ["Ten times 17 is"], {"done_reason": "length"}
 UNENFORCED = [*CLOUD, (MODEL, {"details": {"format": "safetensors"}})]
 
 
@@ -121,12 +123,53 @@ def test_reasoning_that_a_jinja_template_opens_stays_out_of_the_answer(server, c
     assert (reply.thinking, reply.text) == ("Is 1 < 2?", "Yes.")
 
 
-@pytest.mark.parametrize("thought", ["Okay, the user asks.", "Hmm. Two.", "We need to count."])
-def test_reasoning_stays_out_of_a_stream_when_the_switch_is_ignored(server, thought):
-    server.show |= THINKS | {"template": SWITCH}
-    server.say(*f"{thought}</think>\n\nYes.")
-    texts, reply = chunks(config={"think": False})
-    assert ("".join(texts), reply.thinking) == ("Yes.", thought)
+@pytest.mark.parametrize(
+    "show", [THINKS, {"template": SWITCH}, THINKS | {"remote_host": "https://ollama.com"}]
+)
+@pytest.mark.parametrize("answer", [(["140 + 98</think>238"], {}), RAMBLES])
+@pytest.mark.parametrize("prompt", ["Hi", "What is </think>?"])
+def test_reasoning_stays_out_of_the_first_reply_when_the_switch_is_ignored(
+    server, call, show, answer, prompt
+):
+    server.show |= show
+    server.test_answer = answer
+    server.say(*"Zuerst zähle ich.</think>\n\nYes.")
+    reply = call(MODEL, prompt, config={"think": False})
+    assert (reply.text, reply.thinking) == ("Yes.", "Zuerst zähle ich.")
+
+
+@pytest.mark.parametrize(
+    "answer", [["238"], ["</think>238"], ["<think>So.</think>238"], [{"thinking": "So."}]]
+)
+def test_an_answer_streams_at_once_whatever_words_it_opens_with(server, answer):
+    server.show |= THINKS
+    server.test_answer = answer, {}
+    server.say("Okay, the user", " table")
+    assert chunks(config={"think": False})[0] == ["Okay, the user", " table"]
+
+
+async def test_the_question_is_put_once_and_is_paid_for(server):
+    async def streamed():
+        config = {"think": False, "num_ctx": 512, "max_output_tokens": 3, "stop_sequences": ["2"]}
+        async with modelhook.astream(MODEL, "Hi", tools=[get_time], config=config) as stream:
+            assert [chunk.text async for chunk in stream] == ["Hello"]
+        return stream.response.usage.output_tokens, [each.kind for each in stream.response.adjustments]
+
+    server.show |= THINKS
+    spent = await asyncio.gather(streamed(), streamed(), streamed())
+    assert sorted(spent) == [(3, []), (3, []), (6, ["think_check"])]
+    question = server.chats[0]
+    assert question["options"] == {"num_ctx": 512, "num_predict": 100, "temperature": 0, "stop": []}
+    assert (question["think"], "tools" in question, len(server.chats)) == (False, False, 4)
+
+
+def test_no_question_is_put_where_it_is_not_needed(server):
+    chunks(config={"think": False})
+    server.show |= THINKS
+    modelhook.generate("ollama/thinker", "Hi", config={"think": False})
+    with modelhook.stream("ollama/thinker", "Hi") as stream:
+        list(stream)
+    assert len(server.chats) == 3
 
 
 @pytest.mark.parametrize(
@@ -134,11 +177,12 @@ def test_reasoning_stays_out_of_a_stream_when_the_switch_is_ignored(server, thou
     [
         ({"template": "{{ .Prompt }}<think>\n"}, {}, "Is 1 < 2? It"),
         (THINKS | {"template": "{{ .Prompt }}<think>\n"}, {"think": False}, "Is 1 < 2? It"),
-        (THINKS | {"template": SWITCH}, {"think": False}, "Okay, the user asks"),
+        (THINKS | {"template": SWITCH}, {"think": False}, "Is 1 < 2? It"),
     ],
 )
 def test_reasoning_that_is_cut_off_before_its_closing_tag_is_no_answer(server, call, show, config, thought):
     server.show |= show
+    server.test_answer = RAMBLES
     server.say(*thought, done_reason="length", eval_count=9)
     with pytest.raises(modelhook.ReplyError, match="length limit") as caught:
         call(MODEL, "Hi", config=config | {"max_output_tokens": 9})
@@ -152,23 +196,24 @@ def test_an_answer_that_is_cut_off_is_still_an_answer(server, call, text):
     assert call(MODEL, "Hi", config={"think": False, "max_output_tokens": 9}).text == text
 
 
-def test_reasoning_that_shows_too_late_is_an_error_once(server):
+@pytest.mark.parametrize("config", [{"think": False}, {}])
+def test_a_model_that_reasons_only_now_and_then_is_an_error_once(server, config):
     server.show |= THINKS | {"template": SWITCH}
     for _ in range(2):
         server.say(*"Is 1 < 2?</think>\n\nYes.")
-    with pytest.raises(MalformedReplyError, match="despite think=False"):
-        chunks(config={"think": False})
-    assert "".join(chunks(config={"think": False})[0]) == "Yes."
+    with pytest.raises(MalformedReplyError, match="reasoned in its answer"):
+        chunks(config=config)
+    assert "".join(chunks(config=config)[0]) == "Yes."
 
 
 @pytest.mark.parametrize(
     ("prompt", "text"),
     [("Hi", "End it with `</think>`."), ("What is </think>?", "A </think> tag."), ("Hi", "Hmm.")],
 )
-def test_an_answer_that_only_looks_like_reasoning_is_kept(server, prompt, text):
+def test_an_answer_that_only_looks_like_reasoning_is_kept(server, call, prompt, text):
     server.show |= THINKS | {"template": SWITCH}
     server.say(*text)
-    assert chunks(prompt, config={"think": False})[1].text == text
+    assert call(MODEL, prompt, config={"think": False}).text == text
 
 
 def test_think_levels_are_the_models_own(server):
@@ -215,3 +260,11 @@ def test_the_preamble_of_a_swallowed_call_is_streamed_once(server, again, text):
     server.say(*again)
     texts, reply = chunks(tools=[get_order], run_tools=False)
     assert ("".join(texts), reply.text, len(reply.tool_calls)) == (text, text, int(CALL in again))
+
+
+@pytest.mark.parametrize("again", ["Let me look: It shipped.", "\nLet me look: It shipped.", "It shipped."])
+def test_an_answer_does_not_run_into_the_preamble_of_a_swallowed_call(server, again):
+    server.say("Let me ", "look:", eval_count=40)
+    server.say("Let me look:", eval_count=40)
+    server.say(*again)
+    assert "".join(chunks(tools=[get_order])[0]) == "Let me look: It shipped."

@@ -3,6 +3,7 @@
 import json
 import re
 import uuid
+from contextlib import nullcontext
 from typing import Annotated, Literal
 
 import httpx
@@ -290,3 +291,24 @@ class TestConformance(ModelConformance):
         registry = modelhook.Registry()
         modelhook_ollama.init(modelhook_ollama.Config(url, key), registry=registry)
         return modelhook_ollama.model("granite350", registry=registry)
+
+
+@pytest.mark.parametrize(("opening", "is_held"), [("", False), ("First I count to 200: 1, 2, 3,", True)])
+def test_only_a_model_that_runs_on_despite_its_switch_is_held_back(command, tmp_path, opening, is_held):
+    name, template = f"switched-{is_held}".lower(), tmp_path / "template"
+    template.write_text(
+        "{{ range .Messages }}<|start_of_role|>{{ .Role }}<|end_of_role|>"
+        "{{ if and $.Think .Thinking }}<think>{{ .Thinking }}</think>{{ end }}{{ .Content }}<|end_of_text|>\n"
+        "{{ end }}<|start_of_role|>assistant<|end_of_role|>" + opening
+    )
+    command("create", name, "--force", "--from", MODEL, "--template", template)
+    pieces = []
+    try:
+        with (
+            pytest.raises(modelhook.ReplyError, match="length limit") if is_held else nullcontext(),
+            modelhook.stream(f"ollama/{name}", "Count to 20.", config=SHORT | {"think": False}) as stream,
+        ):
+            pieces += (chunk.text for chunk in stream if chunk.text)
+    finally:
+        command("delete", name)
+    assert not pieces if is_held else len(pieces) > 3

@@ -17,13 +17,14 @@ from modelhook import (
     Usage,
     parse_json,
 )
+from modelhook.adapters import ThinkingSplitter
 
 from . import _server
 from ._body import chat_body
 from ._config import Config
 from ._known import Known
 from ._options import GenerationConfig
-from ._thinking import check_switch, check_think, is_reasoning, splitter_for
+from ._thinking import Untagged, check_think
 from ._window import CloudWindow, Window
 
 _REPEATED = (
@@ -39,11 +40,14 @@ async def chat(
     if "completion" not in known.features:
         raise UnsupportedError(f"{request.model.id} is not a chat model.")
     body = chat_body(request, known)
-    notes = check_think(body, known)
+    notes: list[Event] = [*check_think(body, known)]
     window = (CloudWindow if known.is_cloud else Window)(config, known, body)
     await window.recall()
+    untagged = Untagged(config, known, body)
+    if untagged.must_be_known:
+        notes += await untagged.find_out()
     while True:
-        reader = _Reader(body, known)
+        reader = _Reader(untagged.splitter())
         whole: list[Event] = []
         try:
             async with _server.request(config, "/api/chat", body) as response:
@@ -69,8 +73,11 @@ async def chat(
         yield usage
         if reason not in ("stop", "length"):
             raise IncompleteReplyError(f"{request.model.id} ended with {reason!r}.", reason=reason)
-        if body.get("think") is False:
-            check_switch(body, known, reader.content)
+        untagged.check(reader.content, reader.splitter.unopened)
+        undecided = reason == "length" and reader.splitter.holding
+        if undecided:
+            notes += await untagged.find_out()
+        whole += reader.splitter.flush(reasoning=undecided and untagged.expected)
         if request.tools and not request.options.get("stop_sequences") and reader.lost_a_call():
             raise MalformedReplyError(
                 f"Ollama dropped a tool call of {request.model.id} that it could not read.",
@@ -111,15 +118,14 @@ def _arguments(function: dict[str, Any]) -> dict[str, Any]:
 class _Reader:
     """Turns the lines of a reply into events. It does no I/O."""
 
-    def __init__(self, body: dict[str, Any], known: Known) -> None:
+    def __init__(self, splitter: ThinkingSplitter) -> None:
         self.began = False
         self.usage: Usage | None = None
         self.reason = "stop"
         self.model: str | None = None
         self._said: list[str] = []
         self._called = self._thought = False
-        self._body, self._known = body, known
-        self._splitter = splitter_for(body, known)
+        self.splitter = splitter
 
     @property
     def content(self) -> str:
@@ -129,7 +135,7 @@ class _Reader:
     def plain_text(self, line: dict[str, Any]) -> str | None:
         """The text of a line that holds nothing else, as nearly all do."""
         message = line.get("message") or {}
-        if self._splitter.answering and len(message) == 2 and "role" in message and not line.get("done"):
+        if self.splitter.answering and len(message) == 2 and "role" in message and not line.get("done"):
             text: str | None = message.get("content")
             if text:
                 self._said.append(text)
@@ -154,21 +160,18 @@ class _Reader:
     def read(self, line: dict[str, Any]) -> list[Event]:
         if line.get("error"):
             raise _server.reported(line)
-        splitter, message = self._splitter, line.get("message") or {}
+        splitter, message = self.splitter, line.get("message") or {}
         events: list[Event] = []
         if thought := message.get("thinking"):
-            splitter.unopened, splitter.openings = False, ()
+            splitter.unopened = False
             self._thought = True
             self._said.append(thought)
             events.append(Thinking(thought))
         if text := message.get("content"):
             self._said.append(text)
             events += [text] if splitter.answering else splitter.feed(text)
-        if line.get("done") or message.get("tool_calls"):
-            cut_off = line.get("done_reason") == "length"
-            events += splitter.flush(
-                reasoning=cut_off and is_reasoning(self._body, self._known, self.content)
-            )
+        if message.get("tool_calls"):
+            events += splitter.flush()
         for call in message.get("tool_calls") or ():
             self._called = True
             function = call["function"]

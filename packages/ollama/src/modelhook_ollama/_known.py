@@ -9,8 +9,7 @@ from urllib.parse import urlsplit
 from pydantic_core import from_json
 
 # Templates are Go's or, on newer servers, Jinja.
-_ENDS_IN_THINK = re.compile(r"""<think>(\s|\\n)*(["'][^{}]*\}\})?(\s|\{\{[^{}]*\}\}|\{%[^{}]*%\})*\Z""")
-_THINK_SWITCH = re.compile(r"\.Think\b|enable_thinking|\b(if|not|and|or) thinking\b|\bthinking_(mode|budget)")
+_ENDS_IN_THINK = r"""<think>(\s|\\n)*(["'][^{}]*\}\})?(\s|\{\{[^{}]*\}\}|\{%[^{}]*%\})*\Z"""
 
 
 @dataclass
@@ -24,10 +23,9 @@ class Known:
     enforces_format: bool
     think_values: list[bool | str] | None
     """What the option think may be, where the server tells."""
-    opens_thinking: bool
-    """Its template ends in an open <think>, so that a reply begins with reasoning."""
-    has_think_switch: bool
-    """It can be told not to think, as far as we have seen."""
+    may_think: bool
+    untagged: dict[bool, bool]
+    """Whether its replies open with reasoning that has no opening tag, by whether think is False."""
     window: int | None = None
     """The context window that we have come to load it with."""
     asked_for_window: bool = False
@@ -44,19 +42,17 @@ class Known:
             or urlsplit(host).hostname == "ollama.com"
         )
         is_mlx = (shown.get("details") or {}).get("format") == "safetensors"
-        has_own_code = is_cloud or "\nRENDERER " in (shown.get("modelfile") or "")
+        # Where the server lists none, it is left to refuse what it cannot do. It never refuses an image.
+        features = frozenset(shown.get("capabilities") or ("completion", "tools", "thinking", "embedding"))
         return cls(
-            # Where the server lists none, it is left to refuse what it cannot do. It never refuses an image.
-            frozenset(shown.get("capabilities") or ("completion", "tools", "thinking", "embedding")),
+            features,
             int(limits[0]) if limits else None,
             _stops(shown.get("parameters") or ""),
             is_cloud,
             enforces_format=not (is_cloud or is_mlx),
             think_values=think_values,
-            opens_thinking=bool(_ENDS_IN_THINK.search(template)),
-            has_think_switch=False in think_values
-            if think_values
-            else has_own_code or bool(_THINK_SWITCH.search(template)),
+            may_think="thinking" in features or "think" in template.lower(),
+            untagged={False: True} if "<think>" in template and re.search(_ENDS_IN_THINK, template) else {},
         )
 
 

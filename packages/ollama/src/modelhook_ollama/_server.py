@@ -106,13 +106,17 @@ def forget(config: Config, model: str) -> None:
     _known.pop(_key(config, model), None)
 
 
+def one_at_a_time(config: Config, model: str) -> asyncio.Lock:
+    """For what is asked once about a model, however many calls begin together."""
+    return _asking.setdefault((asyncio.get_running_loop(), _key(config, model)), asyncio.Lock())
+
+
 async def describe(config: Config, model: str) -> Known:
-    """Asks once for each host and model, however many calls begin together."""
     key = _key(config, model)
     if known := _known.get(key):
         return known
-    async with _asking.setdefault((asyncio.get_running_loop(), key), asyncio.Lock()):
+    async with one_at_a_time(config, model):
         if known := _known.get(key):
             return known
-        async with request(config, "/api/show", {"model": model}) as response:
-            return _known.setdefault(key, Known.read(await response.json(), model, config.host))
+        shown = await fetch(config, "/api/show", {"model": model})
+        return _known.setdefault(key, Known.read(shown, model, config.host))

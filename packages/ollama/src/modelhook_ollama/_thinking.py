@@ -1,25 +1,21 @@
-"""The option think, and reasoning that the server leaves in the answer. It does no I/O."""
+"""The option think, and reasoning that the server leaves in the answer."""
 
-import re
 from typing import Any
 
-from modelhook import Adjustment, ConfigError, MalformedReplyError, UnsupportedError
+from modelhook import Adjustment, ConfigError, Event, MalformedReplyError, Thinking, UnsupportedError, Usage
 from modelhook.adapters import ThinkingSplitter
 
+from . import _server
+from ._config import Config
 from ._known import Known
 
 _USUAL_LEVELS = ("low", "medium", "high", "max")
 _ALWAYS = Adjustment("think", "Left out think=False, since the model cannot stop thinking.")
-_MUSINGS = (
-    *("the user", "we need", "we are ", "we have ", "i need to", "let me think", "let me see", "let's think"),
-    *("hmm", "thinking process", "首先，用户", "好的，用户", "嗯，"),
-    *(
-        f"{word}, {then}"
-        for word in ("okay", "ok", "alright", "first", "so")
-        for then in ("the user", "let me", "let's", "so ", "i need")
-    ),
-)
-_PLAINLY_MUSES = re.compile(r"\s*(\w+, the user\b|thinking process|\w+，用户)", re.IGNORECASE)
+_ASKED = Adjustment("think_check", "Asked one short question, to see whether the model reasons in its text.")
+_QUESTION = [
+    {"role": "system", "content": "Be brief."},  # takes the place of the model's own
+    {"role": "user", "content": "What is 14 times 17? Give only the number."},
+]
 
 
 def check_think(body: dict[str, Any], known: Known) -> list[Adjustment]:
@@ -36,42 +32,65 @@ def check_think(body: dict[str, Any], known: Known) -> list[Adjustment]:
     return []
 
 
-def splitter_for(body: dict[str, Any], known: Known) -> ThinkingSplitter:
-    """Holds a reply for as long as it may be reasoning with no opening tag."""
-    if _is_json(body, known):
-        return ThinkingSplitter()
-    thinks, told_not_to = "thinking" in known.features, body.get("think") is False
-    if not body["stream"]:  # nothing is delayed by looking
-        return ThinkingSplitter(known.opens_thinking or thinks or told_not_to)
-    if known.has_think_switch and (thinks or told_not_to):
-        return ThinkingSplitter(openings=_MUSINGS if told_not_to else ())
-    return ThinkingSplitter(known.opens_thinking or (thinks and told_not_to))
+class Untagged:
+    """Reasoning that opens a reply with no tag before it. Until its closing tag, it looks like an answer."""
+
+    def __init__(self, config: Config, known: Known, body: dict[str, Any]) -> None:
+        self._config, self._known, self._body = config, known, body
+        self._switched_off = body.get("think") is False
+        is_json = "format" in body and known.enforces_format
+        self._possible = (known.may_think or self._switched_off) and not is_json
+
+    @property
+    def expected(self) -> bool:
+        return self._possible and self._known.untagged.get(self._switched_off, False)
+
+    @property
+    def must_be_known(self) -> bool:
+        """With thinking on, the server keeps it apart. In a whole reply, the closing tag mostly tells."""
+        return self._switched_off and (self._body["stream"] or not self._tag_would_tell())
+
+    def splitter(self) -> ThinkingSplitter:
+        """A whole reply is not delayed by a look for the tag."""
+        return ThinkingSplitter(self.expected or (not self._body["stream"] and self._tag_would_tell()))
+
+    async def find_out(self) -> list[Event]:
+        """Puts a question to the model, once. The answer takes a few tokens, unless reasoning comes first."""
+        known, body = self._known, self._body
+        if not (self._possible and known.may_think):
+            return []
+        async with _server.one_at_a_time(self._config, body["model"]):
+            if self._switched_off in known.untagged:
+                return []
+            # All else stays, since a change in some settings would load the model again.
+            asking = {
+                name: each for name, each in body.items() if name not in ("tools", "format", "keep_alive")
+            }
+            options = body["options"] | {"num_predict": 100, "temperature": 0, "stop": known.stops}
+            asking |= {"messages": _QUESTION, "stream": False, "options": options}
+            answer = await _server.fetch(self._config, "/api/chat", asking)
+            message = answer.get("message") or {}
+            text = "" if message.get("thinking") else message.get("content") or ""
+            ran_on = bool(text) and answer.get("done_reason") == "length" and "think>" not in text
+            known.untagged.setdefault(self._switched_off, ran_on or _opens_with_reasoning(text))
+        return [_ASKED, Usage(int(answer.get("prompt_eval_count") or 0), int(answer.get("eval_count") or 0))]
+
+    def check(self, text: str, was_held: bool) -> None:
+        """Takes note of a model that does it only now and then, so that its later streams are held."""
+        if "</think>" in text and self._tag_would_tell() and _opens_with_reasoning(text):
+            self._known.untagged[self._switched_off] = True
+            if not was_held:
+                raise MalformedReplyError(
+                    f"ollama/{self._body['model']} reasoned in its answer, and that text was passed on. "
+                    "Send the request again: its reasoning is now kept apart."
+                )
+
+    def _tag_would_tell(self) -> bool:
+        """It would not in a conversation about such tags."""
+        return self._possible and not any("think>" in each["content"] for each in self._body["messages"])
 
 
-def is_reasoning(body: dict[str, Any], known: Known, content: str) -> bool:
-    """Whether a reply that was cut off before any closing tag was still reasoning."""
-    if _is_json(body, known) or not content:
-        return False
-    if body.get("think") is False and known.has_think_switch:
-        return bool(_PLAINLY_MUSES.match(content))
-    return known.opens_thinking or ("thinking" in known.features and bool(_PLAINLY_MUSES.match(content)))
-
-
-def check_switch(body: dict[str, Any], known: Known, content: str) -> None:
-    """Takes note of a model that reasoned though it was told not to, so that its later streams are held."""
-    before, closed, _ = content.partition("</think>")
-    if not closed or not before.strip() or re.search(r"<think>|[`'\"]\Z", before):
-        return
-    if _is_json(body, known) or any("think>" in message["content"] for message in body["messages"]):
-        return  # it only speaks of the tag
-    watched = splitter_for(body, known)
-    known.has_think_switch, known.opens_thinking = False, True
-    if watched.feed(before):
-        raise MalformedReplyError(
-            f"ollama/{body['model']} reasoned despite think=False, and that text was given as its answer. "
-            "Send the request again: its reasoning is now kept apart."
-        )
-
-
-def _is_json(body: dict[str, Any], known: Known) -> bool:
-    return "format" in body and known.enforces_format
+def _opens_with_reasoning(text: str) -> bool:
+    """Whether it takes the closing tag to find that out."""
+    tagged, untagged = (ThinkingSplitter(unopened).feed(text) for unopened in (False, True))
+    return Thinking in map(type, untagged) and untagged != tagged

@@ -1,5 +1,7 @@
 """Takes out of the answer the reasoning that the server left in it."""
 
+import re
+
 from .._content.parts import Thinking
 
 _OPEN, _CLOSE = "<think>", "</think>"
@@ -9,16 +11,19 @@ class ThinkingSplitter:
     """Splits `<think>` tags off the start of a reply. Once `answering` is set, text may pass it by.
 
     With `unopened`, reasoning may come with no opening tag, so text is held until the closing one or the end.
-    With `openings`, that is done only for a reply that begins with one of those lower-case phrases.
     """
 
-    def __init__(self, unopened: bool = False, *, openings: tuple[str, ...] = ()) -> None:
+    def __init__(self, unopened: bool = False) -> None:
         self.unopened = unopened
-        self.openings = openings
         self.answering = False
         self._read = self._start
         self._held: list[str] = []
         self._tail = ""
+
+    @property
+    def holding(self) -> bool:
+        """Whether text is held until a closing tag shows what it is."""
+        return self._read == self._undecided and not self.answering
 
     def feed(self, text: str) -> list[str | Thinking]:
         text, self._tail = self._tail + text, ""
@@ -36,14 +41,11 @@ class ThinkingSplitter:
             self._held.clear()
             self._read = self._inside
             return self._inside(head.removeprefix(_OPEN))
-        opening = head.lower()
-        muses = opening.startswith(self.openings)
-        may_muse = not muses and any(each.startswith(opening) for each in self.openings)
-        if may_muse or _OPEN.startswith(head) or _CLOSE.startswith(head):
+        if _OPEN.startswith(head) or _CLOSE.startswith(head):
             self._held.append(text[: len(text) - len(head)])
             self._tail = head
             return []
-        if self.unopened or muses:
+        if self.unopened:
             self._read = self._undecided
             return self._undecided(text)
         self.answering = True
@@ -57,11 +59,11 @@ class ThinkingSplitter:
     def _undecided(self, text: str) -> list[str | Thinking]:
         thought, answer = self._until_close(text)
         self._held.append(thought)
-        if self._read == self._undecided:
+        if self.holding:
             return []
         thought = "".join(self._held)
         self._held.clear()
-        if _OPEN in thought:  # a pair of tags inside an answer only speaks of them
+        if _OPEN in thought or re.search(r"""[\s(][`'"]\Z""", thought[-2:]):  # it only speaks of the tag
             self.answering = True
             return [thought + _CLOSE + text.partition(_CLOSE)[2]]
         return [Thinking(thought), *answer]

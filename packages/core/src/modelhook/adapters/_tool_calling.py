@@ -134,12 +134,11 @@ async def _free(send: Handler, native: bool, force: _Force, request: Request) ->
                         yield event
             reply = check if check.verdict == "calls" else reply
         if reply.verdict == "broken" or (reply.verdict == "calls" and not asking.tools):
-            shown = shown or reply.watch.passed.strip()
+            shown = shown or reply.watch.passed.lstrip()
             continue
-        if reply.verdict != "calls":
-            rest = reply.watch.whole.lstrip().removeprefix(shown).lstrip() if shown else reply.watch.held
-            if rest:
-                yield rest
+        rest = _after(shown, reply.watch.whole.lstrip()) if shown else reply.watch.held
+        if rest and reply.verdict != "calls":
+            yield rest
         yield reply.finish
         for call in reply.pending:
             if _needs_refill(call, request):
@@ -160,6 +159,14 @@ async def _free(send: Handler, native: bool, force: _Force, request: Request) ->
         reason=reply.finish.raw,
         retryable=False,
     )
+
+
+def _after(shown: str, text: str) -> str:
+    """What a second reply adds to the words that the first one showed."""
+    rest = text.removeprefix(shown.rstrip())
+    if shown[-1].isspace():
+        return rest.lstrip()
+    return f" {text}" if rest == text else rest
 
 
 def _attempts(request: Request) -> Iterator[tuple[Adjustment | None, Request]]:
