@@ -8,7 +8,7 @@ from .._base.errors import MalformedReplyError, ModelhookError
 from .._content.events import Usage
 from .._content.parts import Media
 from .._content.tokens import text_tokens
-from .._engine.attempt import blaming
+from .._engine.attempt import Blame
 from .._engine.budget import Budget
 from .._engine.middleware import Retry
 from .._engine.scope import Scope
@@ -64,13 +64,13 @@ async def in_batches(
     retry = options.get("retry") or next((each for each in scope.shared if isinstance(each, Retry)), Retry())
 
     async def probe() -> Capabilities:
-        with blaming(model):
+        with Blame(model):
             return await model.resolve_capabilities(registry)
 
     async def attempt(batch: Sequence[In], can: Capabilities) -> list[Out]:
         scope.check()
         async with scope.observe(scope.book(model, registry, can)) as step:
-            with blaming(model):
+            with Blame(model):
                 answer = await send(batch)
                 for usage in getattr(answer, "spent", None) or [_estimated(batch)]:
                     scope.charge(usage, step, can.free)

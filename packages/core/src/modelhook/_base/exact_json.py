@@ -40,8 +40,12 @@ def parse_json(text: str | bytes, *, allow_inf_nan: bool = True) -> Any:
     """
     data = from_json(text, allow_inf_nan=allow_inf_nan)
     raw = text.encode() if isinstance(text, str) else text
-    found = _FRACTION.search(raw) or _LONG_WITH_EXPONENT in raw.translate(_ZEROED)
-    return json.loads(text, parse_float=read_number) if found else data
+    return json.loads(text, parse_float=read_number) if may_round(raw) else data
+
+
+def may_round(text: bytes) -> bool:
+    """Whether a JSON text may hold a number whose digits a float would not keep."""
+    return bool(_FRACTION.search(text)) or _LONG_WITH_EXPONENT in text.translate(_ZEROED)
 
 
 def dump_json(data: Any) -> str:

@@ -88,6 +88,9 @@ class Usage(Portable):
         )
 
 
+NO_USAGE = Usage()
+
+
 @dataclass(frozen=True, slots=True)
 class Finish:
     """How a turn ended, with the provider's own word in `raw`. Any other ending is an error to raise."""

@@ -51,7 +51,7 @@ def conversation(
 
 
 def listed(given: Iterable[Message] | None) -> list[Message]:
-    if isinstance(given, str) or not isinstance(given, Iterable | None):
+    if given is not None and (isinstance(given, str) or not isinstance(given, Iterable)):
         raise InputError(f"A conversation is a list of Message objects, not {type(given).__name__}.")
     return [] if given is None else list(given)
 
@@ -84,9 +84,9 @@ def checked(messages: Sequence[Message]) -> list[Message]:
         if not message.parts:
             raise InputError(f"Message {number} ({message.role}) is empty.")
         for part in message.parts:
-            if type(part) not in allowed:
-                raise InputError(f"A {message.role} message cannot hold {type(part).__name__}.")
-            if type(part) is ToolCall or type(part) is ToolResult:
+            if (kind := type(part)) not in allowed:
+                raise InputError(f"A {message.role} message cannot hold {kind.__name__}.")
+            if kind is ToolCall or kind is ToolResult:
                 calling = True
     return _paired(messages) if calling else list(messages)
 

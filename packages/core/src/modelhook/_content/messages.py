@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
 from .._base.errors import InputError
-from .events import Usage
+from .events import NO_USAGE, Usage
 from .parts import Citation, Media, Part, Text, ToolCall, ToolResult
 from .portable import Portable
 
@@ -75,7 +75,7 @@ class Message(Portable):
     @property
     def usage(self) -> Usage:
         """The total of `spent`."""
-        return sum(self.spent, Usage())
+        return sum(self.spent, NO_USAGE)
 
     @property
     def media(self) -> list[Media]:

@@ -1,7 +1,7 @@
 """One attempt at one model turn: the request is admitted, the plugin is called, and its reply is checked."""
 
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import replace
 
 from .._base.errors import MalformedReplyError, ModelhookError, PluginError, ReplyError, UnsupportedError
@@ -13,6 +13,7 @@ from .._models.admit import admit
 from .._models.model import Model, Request, events_of, intercepted
 from .._models.turn import Served, Turn
 from .scope import Scope
+from .steps import Attempt
 
 
 async def call_model(request: Request, scope: Scope) -> AsyncGenerator[Event, None]:
@@ -20,18 +21,19 @@ async def call_model(request: Request, scope: Scope) -> AsyncGenerator[Event, No
     generate = intercepted(model).generate
     if generate is None:
         raise UnsupportedError(f"{model.id} does not generate replies.")
-    with blaming(model):
+    blame = Blame(model)
+    with blame:
         can = await model.resolve_capabilities(request.registry)
         admitted, notes = admit(request, can)
         attempt = scope.book(model, request.registry, can)
     attempt.request = admitted
     async with scope.observe(attempt):
-        turn = Turn()  # middleware may change what the loop gets
+        arrived: list[Event] = []  # the loop keeps its own, since middleware may change them
         so_far: Usage | None = None
         try:
             for note in notes:
                 yield note
-            with blaming(model):
+            with blame:
                 async with aclosing(events_of(generate, admitted)) as events:
                     async for event in events:
                         if type(event) is Usage:
@@ -39,18 +41,21 @@ async def call_model(request: Request, scope: Scope) -> AsyncGenerator[Event, No
                                 continue
                             event = scope.charge(event, attempt, can.free)
                         elif type(event) is not str:
+                            if isinstance(event, Finish):
+                                arrived.append(event)
+                                continue
                             _check_event(event, model)
-                        turn.add(event)
-                        if type(event) is str or not isinstance(event, Finish):
-                            yield event
+                        arrived.append(event)
+                        yield event
         finally:
-            attempt.message = message = turn.message()
+            turn = Turn(arrived)
+            attempt.message = message = turn.message
             if estimate := so_far or (not turn.spent and message.parts):
                 guess = scope.charge(_estimated(admitted, message, so_far), attempt, can.free)
         if estimate:
             yield guess
         attempt.finish = finish = turn.finish
-        _check_ending(request, finish, message, attempt.usage.thinking_tokens)
+        _check_ending(request, finish, message, attempt)
     yield Served(
         finish.reason,
         finish.raw,
@@ -63,15 +68,18 @@ async def call_model(request: Request, scope: Scope) -> AsyncGenerator[Event, No
     )
 
 
-@contextmanager
-def blaming(model: Model) -> Iterator[None]:
-    """Inside the block, an exception that is not one of ours is the plugin's fault."""
-    try:
-        yield
-    except ModelhookError:
-        raise
-    except Exception as error:
-        raise PluginError(f"The plugin behind {model.id} raised {error!r}") from error
+class Blame:
+    """Inside `with`, an exception that is not one of ours is the fault of the model's plugin."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, Exception) and not isinstance(error, ModelhookError):
+            raise PluginError(f"The plugin behind {self._model.id} raised {error!r}") from error
 
 
 def check_call(call: ToolCall, model_id: str, retryable: bool = True) -> None:
@@ -100,7 +108,7 @@ def request_tokens(request: Request) -> int:
     return estimate_tokens(request.messages) + sum(map(text_tokens, [*declared, request.output_schema or ""]))
 
 
-def _check_ending(request: Request, finish: Finish, reply: Message, thinking: int) -> None:
+def _check_ending(request: Request, finish: Finish, reply: Message, attempt: Attempt) -> None:
     name, choice, calls = request.model.id, request.tool_choice, reply.tool_calls
     answered = bool(reply.text.strip() or reply.media)
     if finish.reason not in ("stop", "length"):
@@ -112,6 +120,7 @@ def _check_ending(request: Request, finish: Finish, reply: Message, thinking: in
             reason="length",
         )
     if finish.reason == "length" and not calls and not answered:
+        thinking = attempt.usage.thinking_tokens
         spent = f", after {thinking} tokens of thinking" if thinking else ""
         raise ReplyError(
             f"{name} reached the length limit before it answered{spent}. Raise max_output_tokens.",

@@ -56,23 +56,23 @@ class _Writer:
         try:
             turn = await self._ask(prompt, min(plan.room // 3, 8192))
             if not _ran_out_thinking(turn):
-                return turn.message().text.strip()
+                return turn.message.text.strip()
         except (ReplyError, UnsupportedError) as error:
             if isinstance(error, ReplyError) and error.reason != "length":
                 raise
-        return (await self._ask(prompt, None)).message().text.strip()
+        return (await self._ask(prompt, None)).message.text.strip()
 
     async def _ask(self, prompt: Message, limit: int | None) -> Turn:
         asking = self.request if self.model is None else for_model(self.request, self.model, {})
         config = asking.config.model_copy(update={"max_output_tokens": limit, "stop_sequences": None})
         asked = Request(asking.model, (prompt,), config, asking.registry, deadline=asking.deadline)
-        turn = Turn()
+        arrived: list[Event] = []
         async with aclosing(self.call_next(asked)) as events:
             async for event in events:
-                turn.add(event)
+                arrived.append(event)
                 if isinstance(event, Adjustment | Usage):
                     self.told.append(event)
-        return turn
+        return Turn(arrived)
 
 
 def _falling_back(handler: Handler) -> Handler:
@@ -85,7 +85,7 @@ def _falling_back(handler: Handler) -> Handler:
 
 
 def _ran_out_thinking(turn: Turn) -> bool:
-    thought = any(each.thinking_tokens for each in turn.spent) or Thinking in map(type, turn.message().parts)
+    thought = any(each.thinking_tokens for each in turn.spent) or Thinking in map(type, turn.message.parts)
     return thought and turn.finish.reason == "length"
 
 

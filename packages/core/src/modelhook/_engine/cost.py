@@ -5,7 +5,7 @@ from decimal import Decimal
 from functools import cache
 from importlib.metadata import entry_points
 
-from .._content.events import Usage
+from .._content.events import NO_USAGE, Usage
 
 
 @cache
@@ -41,7 +41,7 @@ class Spending:
     @property
     def usage(self) -> Usage:
         """The tokens spent so far."""
-        return sum(self.spent, Usage())
+        return sum(self.spent, NO_USAGE)
 
     @property
     def cost(self) -> Decimal | None:

@@ -77,8 +77,10 @@ class Execution:
 
     def interrupted(self, progress: str | None = None) -> ToolResult:
         """The call's result from its start until it has a better one."""
-        result = ToolResult(self.call.name, INTERRUPTED, self.call.id, (), True, self.approved)
-        return replace(result, arguments=self.arguments, progress=progress)
+        call, arguments = self.call, self.arguments
+        return ToolResult(
+            call.name, INTERRUPTED, call.id, (), True, self.approved, arguments=arguments, progress=progress
+        )
 
     async def announce(self) -> None:
         """Saves the conversation as if the tool had started, since a process that dies cannot do so later."""

@@ -9,6 +9,7 @@ from .._content.parts import ToolCall, ToolResult
 
 NOT_RUN = Adjustment("repeated_call", "Did not run a call again, since it had given the same result twice.")
 MUST_ANSWER = Adjustment("repeated_call", "Made the model answer, since it kept making the same call.")
+_SORTED = json.JSONEncoder(sort_keys=True, default=str)
 _NOTE = "(The same result as before. The call was not run again, so answer or do something else.)"
 
 
@@ -45,4 +46,4 @@ def _alike(earlier: ToolResult | None, result: ToolResult) -> bool:
 
 
 def _key(call: ToolCall) -> str:
-    return json.dumps([call.name, call.arguments], sort_keys=True, default=str)
+    return _SORTED.encode([call.name, call.arguments])

@@ -94,7 +94,7 @@ class Run:
         self.follow(messages)
         self._reader: Reader | None = None
         self._parts: list[Part] = []
-        self._turn: Turn | None = None
+        self._arrived: list[Event] = []  # of a turn that is not in the conversation
 
     def follow(self, messages: Iterable[Message] | None) -> None:
         """Sets the conversation before the prompt. It can be set again until the call starts."""
@@ -137,8 +137,8 @@ class Run:
 
     def described(self, error: ModelhookError) -> ModelhookError:
         self._scope.describe(error)
-        arrived = self._turn.message() if self._turn else None
-        error.partial = arrived if arrived and arrived.parts else None
+        arrived = Turn(self._arrived).message
+        error.partial = arrived if arrived.parts else None
         return error
 
     async def _loop(self, stream: bool) -> Reply[Any]:
@@ -171,7 +171,7 @@ class Run:
             if self._output and (last := request.messages[-1]).automatic and last == history.ASK_FOR_JSON:
                 request = request.replace(tools=(), server_tools=(), tool_choice="auto")
             turn = await self._ask(request, restart)
-            message, ending = turn.message(), turn.finish
+            message, ending = turn.message, turn.finish
             restart = False
             value = None
             if calls := message.tool_calls:
@@ -240,56 +240,55 @@ class Run:
         *earlier, last = self.conversation.messages()
         ending = rejected.finish
         if isinstance(ending, Served) and ending.capabilities and not ending.capabilities.multiturn:
-            note = f"\n\nYou replied: {rejected.message().text}\n{complaint}"
+            note = f"\n\nYou replied: {rejected.message.text}\n{complaint}"
             return (*earlier, Message.user(last.parts, note) if last.role == "user" else last)
-        return (*earlier, last, rejected.message(), Message("user", (Text(complaint),), automatic=True))
+        return (*earlier, last, rejected.message, Message("user", (Text(complaint),), automatic=True))
 
     async def _ask(self, request: Request, restart: bool) -> Turn:
         """One model turn."""
         self._scope.check()
         request = await self._toolbox.narrow(request, self.call.adjustments)
-        self._scope.turn += 1
-        turn = self._turn = Turn()
+        number = self._scope.turn = self._scope.turn + 1
+        arrived = self._arrived = []
         reader = self._reader
         partial = PartialJson() if reader and self._output else None
         try:
             if reader and restart:
-                reader.put(Chunk(turn=self._scope.turn, restart=True))
+                reader.put(Chunk(turn=number, restart=True))
             async for event in self._chain.open(request):
                 if type(event) is ToolCall:
                     event = self.conversation.with_own_id(event, self._toolbox.may_need_approval(event))
-                turn.add(event)
-                if reader and (chunk := self._chunk(event, partial)) and reader.put(chunk):
+                arrived.append(event)
+                if reader and (chunk := self._chunk(event, number, partial)) and reader.put(chunk):
                     await reader.drained()
         finally:
             await self._chain.close()
+            turn = Turn(arrived)
             for usage in turn.spent:
                 if usage.model is None:  # from middleware that answered by itself
                     self._scope.charge(usage, Attempt(model=self._model, registry=self.call.registry))
-        if not turn.message().parts:
+        if not turn.message.parts:
             raise MalformedReplyError("Middleware gave an empty reply. Yield the events of call_next.")
         if reader and partial and partial.catch_up() and partial.value is not None:
-            reader.put(Chunk(turn=self._scope.turn, partial=partial.value))
+            reader.put(Chunk(turn=number, partial=partial.value))
         self.call.adjustments += turn.adjustments
         return turn
 
-    def _chunk(self, event: Event, partial: PartialJson | None) -> Chunk | None:
+    def _chunk(self, event: Event, turn: int, partial: PartialJson | None) -> Chunk | None:
         if isinstance(text := event.text if type(event) is Text else event, str):
-            return (
-                Chunk(text, self._scope.turn, None, partial.add(text) if partial else None) if text else None
-            )
+            return Chunk(text, turn, None, partial.add(text) if partial else None) if text else None
         if isinstance(event, Part | Citation):
             shown = event if isinstance(event, Citation) else self._toolbox.shown(event)
-            return Chunk("", self._scope.turn, shown, partial.value if partial else None)
+            return Chunk("", turn, shown, partial.value if partial else None)
         return None
 
     async def _keep(self, turn: Turn, *, ask_for_json: bool = False) -> Message:
         served_by = turn.finish.model if isinstance(turn.finish, Served) else None
-        message = self.conversation.add_turn(turn.message(), (served_by or self._model).id)
+        message = self.conversation.add_turn(turn.message, (served_by or self._model).id)
         if ask_for_json:
             self.conversation.ask_for_json()
         self._parts += map(self._toolbox.shown, message.parts)
-        self._turn = None
+        self._arrived = []
         await self.conversation.save()
         return message
 

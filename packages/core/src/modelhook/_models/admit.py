@@ -100,25 +100,23 @@ def _admit_messages(request: Request, can: Capabilities, notes: list[Adjustment]
     for message in request.messages:
         if message.role == "system" and not can.system_role:
             raise _refusal(request, "a system message", "system_role")
-        if message.role == "model" and all(map(_is_blank, message.parts)):  # providers refuse an empty turn
-            changed = True
-            continue
+        is_blank = message.role == "model"
         for part in message.parts:
             if type(part) is not Text or part.provider_data is not None:
                 admitted += _admit_message(message, request, can, notes)
                 changed = True
                 break
+            is_blank = is_blank and (not part.text or part.text.isspace())
         else:
-            admitted.append(message)
+            if is_blank:  # providers refuse an empty turn
+                changed = True
+            else:
+                admitted.append(message)
     if can.needs_media and not any(each.media for each in admitted):
         raise UnsupportedError(f"{request.model.id} works on an attachment, and got none.{_takes(can)}")
     if not can.takes_text and any(each.role == "user" and each.text.strip() for each in admitted):
         raise _refusal(request, "text; pass only the attachment", "takes_text")
     return admitted if changed else None
-
-
-def _is_blank(part: Part) -> bool:
-    return type(part) is Text and part.provider_data is None and not part.text.strip()
 
 
 def _admit_message(

@@ -1,7 +1,9 @@
 """Assembles a model's events into one message."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal  # noqa: F401  (get_type_hints reads the fields that Served inherits here)
+from itertools import groupby
+from typing import Any, Literal  # noqa: F401  (get_type_hints reads the fields that Served inherits here)
 
 from .._content.events import Adjustment, Event, Finish, Usage
 from .._content.messages import Message
@@ -25,7 +27,7 @@ class Served(Finish):
 class Turn:
     """Joins adjacent deltas of one kind. An empty `Thinking` with a signature signs those before it."""
 
-    def __init__(self) -> None:
+    def __init__(self, events: Iterable[Any]) -> None:
         self.spent: list[Usage] = []
         self.finish = _STOP
         self.adjustments: list[Adjustment] = []
@@ -34,8 +36,14 @@ class Turn:
         self._deltas: list[str] = []
         self._kind: type[Text | Thinking] = Text
         self._stamp: ProviderData | None = None  # an issuer alone, with no data
+        for kind, alike in groupby(events, type):
+            for event in ["".join(alike)] if kind is str else alike:
+                self._add(event)
+        self._start(Text)
+        parts = self._parts or ([Text("")] if self.finish.allow_empty else ())
+        self.message = Message("model", tuple(parts), tuple(self._citations))
 
-    def add(self, event: Event) -> None:
+    def _add(self, event: Event) -> None:
         if isinstance(event, str):
             if self._kind is not Text or self._stamp is not None:
                 self._start(Text)
@@ -58,11 +66,6 @@ class Turn:
         else:
             self._start(Text)
             self._parts.append(event)
-
-    def message(self) -> Message:
-        self._start(Text)
-        parts = self._parts or [Text("")] * self.finish.allow_empty
-        return Message("model", tuple(parts), tuple(self._citations))
 
     def _start(self, kind: type[Text | Thinking], stamp: ProviderData | None = None) -> None:
         if text := "".join(self._deltas):

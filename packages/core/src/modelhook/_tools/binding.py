@@ -31,9 +31,17 @@ def as_tool(item: Any) -> Tool | ServerTool | Toolset:
             raise ConfigError(f"Pass an instance as a tool: {item.__name__}(), not {item.__name__}.")
         if not callable(item):
             raise ConfigError(f"A tool is a function, a tool object or a name, not {type(item).__name__}.")
-    read = _signature(item)
-    options: dict[str, Any] = {"name": read.name, "description": read.description, **options_of(item)}
-    return Tool(parameters=read.arguments.schema, function=item, typed=True, **options)
+    tool = object.__new__(Tool)  # its fields were checked when they were read
+    vars(tool).update(_fields(item), function=item)
+    return tool
+
+
+@cached
+def _fields(function: Any) -> dict[str, Any]:
+    """They leave out the function, which keys a weak cache."""
+    read = _signature(function)
+    options: dict[str, Any] = {"name": read.name, "description": read.description, **options_of(function)}
+    return vars(Tool(parameters=read.arguments.schema, typed=True, **options))
 
 
 def bind(tool: Tool, context: ToolContext) -> Callable[[], Any]:

@@ -29,12 +29,12 @@ class Exchange:
 
     async def send(self, method: str, headers: dict[str, str], content: dict[str, Any]) -> None:
         url: Any = self._address.url
-        timeout = CONNECT_SECONDS, SILENCE_SECONDS, SILENCE_SECONDS, None
+        timeout: Any = None
         if (client := self._users) is None:
             self._ours = await _clients.acquire(route_to(self._address))
             client = self._ours.httpx
             if isinstance(body := content.get("content"), bytes):
-                return await self._begin(client, self._small_request(method, headers, body, timeout))
+                return await self._begin(client, self._small_request(method, headers, body))
         elif client.is_closed:
             raise ConfigError("The client in http_client has been closed.")
         else:
@@ -47,6 +47,7 @@ class Exchange:
             if self._blocks:
                 raise ConfigError("This upload is streamed, so http_client must be an AsyncClient.")
             content = {"content": _putting_off(silence, pieces) if self._ours else pieces}
+        timeout = timeout or self._httpx.Timeout(**_timeouts())
         request = client.build_request(method, url, headers=headers, timeout=timeout, **content)
         if self._blocks:
             self.chunks = iterate_in_thread(self._blocking(request))
@@ -59,7 +60,7 @@ class Exchange:
         self.response = await client.send(request, stream=True, follow_redirects=False)
         self.chunks = self.response.aiter_bytes()
 
-    def _small_request(self, method: str, headers: dict[str, str], body: bytes, timeout: Any) -> Any:
+    def _small_request(self, method: str, headers: dict[str, str], body: bytes) -> Any:
         """Our client has no cookies or base URL to merge in, so this spares the cost of `build_request`."""
         request = self._httpx.Request(
             method,
@@ -67,7 +68,7 @@ class Exchange:
             headers={"host": self._address.host, **_clients.HEADERS, "content-length": str(len(body))}
             | headers,
             stream=self._httpx.ByteStream(body),
-            extensions={"timeout": self._httpx.Timeout(timeout).as_dict()},
+            extensions={"timeout": _timeouts()},
         )
         request.read()
         return request
@@ -121,6 +122,10 @@ class Exchange:
                 hint = "To trust another certificate authority, set SSL_CERT_FILE."
                 return NetworkError(f"No secure connection to {origin}: {each}. {hint}", retryable=False)
         return NetworkError(f"Cannot connect to {origin}: {str(root) or type(root).__name__}.")
+
+
+def _timeouts() -> dict[str, float | None]:
+    return {"connect": CONNECT_SECONDS, "read": SILENCE_SECONDS, "write": SILENCE_SECONDS, "pool": None}
 
 
 async def _putting_off(silence: asyncio.Timeout, pieces: AsyncIterable[bytes]) -> AsyncIterator[bytes]:

@@ -18,16 +18,6 @@ class Whole:
         return [b"".join(chunks)]
 
 
-class Pieces:
-    """The bytes as they come."""
-
-    def feed(self, chunk: bytes) -> list[bytes]:
-        return [chunk] if chunk else []
-
-    def flush(self) -> list[bytes]:
-        return []
-
-
 class _Lines:
     def __init__(self) -> None:
         self._unfinished: list[bytes] = []
@@ -89,4 +79,4 @@ class EventSplitter(_Lines):
         return self.feed(b"\n\n\n")
 
 
-Splitter = Whole | Pieces | LineSplitter | EventSplitter
+Splitter = Whole | LineSplitter | EventSplitter

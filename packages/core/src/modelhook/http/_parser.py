@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from pydantic_core import from_json
 
 from .._base.errors import IncompleteReplyError, MalformedReplyError
-from .._base.exact_json import parse_json
+from .._base.exact_json import may_round, parse_json
 
 MAX_PARSED_BYTES = 512 * 1024**2
 HARMLESS_BYTES = 1024**2  # no JSON of this size takes much memory
@@ -17,17 +17,19 @@ _BYTES_FOR_DIGITS = 400  # of a number that keeps them
 
 class Parser:
     def __init__(self, origin: str, *, exact: bool) -> None:
-        self.quickly: Callable[[bytes], Any] = parse_json if exact else from_json
         self._origin = origin
         self._exact = exact
         self._spent = 0
+
+    def quickest_for(self, texts: list[bytes]) -> Callable[[bytes], Any]:
+        return parse_json if self._exact and may_round(b",".join(texts)) else from_json
 
     def carefully(self, text: bytes, *, last: bool = False) -> Any:
         """Counts the cost first, and explains a failure."""
         if len(text) > HARMLESS_BYTES or not last:
             self._count(text)
         try:
-            return self.quickly(text.removeprefix(BOM_UTF8))
+            return (parse_json if self._exact else from_json)(text.removeprefix(BOM_UTF8))
         except ValueError as error:
             problem = str(error)
         if text.lstrip().startswith(b"<"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
 
@@ -18,7 +18,7 @@ from .._base.errors import (
 )
 from ._body import encode
 from ._exchange import Exchange
-from ._framing import EventSplitter, LineSplitter, Pieces, Splitter, Whole
+from ._framing import EventSplitter, LineSplitter, Splitter, Whole
 from ._parser import HARMLESS_BYTES, Parser
 from ._route import parse
 from ._secrets import scrub
@@ -122,7 +122,7 @@ class Response:
 
     def chunks(self) -> AsyncIterator[bytes]:
         """The body's bytes, as they arrive."""
-        return self._read(Pieces())
+        return self._read(None)
 
     async def __aenter__(self) -> Response:
         exchange = self._exchange
@@ -165,16 +165,14 @@ class Response:
                 async for _ in self._exchange.chunks:
                     pass
 
-    def _read(self, splitter: Splitter) -> AsyncGenerator[Any, None]:
+    def _read(self, splitter: Splitter | None) -> AsyncGenerator[Any, None]:
         if self._reader is not None:
             raise RuntimeError("A response can be read only once.")
         self._reader = self._values(splitter)
         return self._reader
 
-    async def _values(self, splitter: Splitter) -> AsyncGenerator[Any, None]:
+    async def _values(self, splitter: Splitter | None) -> AsyncGenerator[Any, None]:
         parser = Parser(self._origin, exact=self._exact)
-        is_json = not isinstance(splitter, Pieces)
-        convert: Callable[[bytes], Any] = parser.quickly if is_json else bytes
         size = 0
         try:
             async for chunk in self._exchange.chunks:
@@ -182,9 +180,12 @@ class Response:
                     raise MalformedReplyError(
                         f"The reply from {self._origin} is larger than the limit of 128 MiB.", retryable=False
                     )
-                if size > HARMLESS_BYTES and is_json:
-                    convert = parser.carefully
-                for text in splitter.feed(chunk):
+                if splitter is None:
+                    yield chunk
+                    continue
+                texts = splitter.feed(chunk)
+                convert = parser.carefully if size > HARMLESS_BYTES else parser.quickest_for(texts)
+                for text in texts:
                     try:
                         value = convert(text)
                     except ValueError:
@@ -193,7 +194,7 @@ class Response:
         except self._exchange.faults as fault:
             error = self._exchange.translate(fault)
         else:
-            for text in splitter.flush():
+            for text in splitter.flush() if splitter else ():
                 yield parser.carefully(text, last=True)
             return
         raise error

@@ -9,7 +9,7 @@ from ..._base.deadline import Deadline
 from ..._base.errors import ModelhookError, NetworkError, ProviderError
 from ..._content.messages import Message
 from ..._content.parts import Media, ToolResult
-from ..._engine.attempt import blaming
+from ..._engine.attempt import Blame
 from ..._engine.middleware import Retry
 from ..._engine.scope import Scope
 from ..._engine.steps import Attempt
@@ -66,7 +66,7 @@ class Link:
         while True:
             before = self._connections
             try:
-                with blaming(self._request.model):
+                with Blame(self._request.model):
                     await self._serve()
             except ModelhookError as error:
                 if error.retryable and self._used and self._handle is None:
@@ -84,7 +84,7 @@ class Link:
         if isinstance(item, Message | ToolResult):
             self.saved = False
         try:
-            with blaming(self._request.model):
+            with Blame(self._request.model):
                 await connection.send(item)
         except ProviderError:
             if connection is self.connection:
