@@ -381,3 +381,18 @@ async def test_an_exit_in_a_tool_reaches_the_reader_and_leaves_the_event_loop_ru
     with pytest.raises(SystemExit):
         [chunk async for chunk in chat.astream("go")]
     assert [each.is_error for each in chat.messages[-1].tool_results] == [True] * calls
+
+
+@pytest.mark.parametrize("answer", [lambda paused: {paused.id: False}, lambda paused: lambda call: False])
+def test_a_declined_call_does_not_run_after_its_check_has_changed_its_mind(answer, refunds):
+    needed = iter([True, False])
+
+    @modelhook.tool(confirm=lambda call: next(needed))
+    def refund(order: str):
+        refunds.append(order)
+
+    chat = Chat(scripted(asks("A"), "Sorry."), tools=[refund])
+    with pytest.raises(ApprovalRequired) as pause:
+        chat.send("Refund A.")
+    assert chat.send(approve=answer(pause.value.calls[0])).text == "Sorry."
+    assert refunds == []

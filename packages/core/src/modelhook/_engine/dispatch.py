@@ -66,7 +66,7 @@ class Dispatcher:
                 if sequential and held_up:
                     continue
                 try:
-                    if execution := await self._cleared(tool, context, results, approve):
+                    if execution := await self._cleared(tool, context, results, approve, resumed):
                         alone = len(calls) == 1 or sequential or (stalls and execution.tool.timeout)
                         await self._start(execution, None if alone else tasks)
                 except ApprovalRequired as pause:
@@ -122,7 +122,12 @@ class Dispatcher:
             execution.make_way()
 
     async def _cleared(
-        self, tool: Tool | None, context: ToolContext, results: TurnResults, approve: Approver | None
+        self,
+        tool: Tool | None,
+        context: ToolContext,
+        results: TurnResults,
+        approve: Approver | None,
+        resumed: bool,
     ) -> Execution | None:
         """The call, ready to run, or None if it has been answered without that."""
         call = context.call
@@ -144,6 +149,8 @@ class Dispatcher:
 
         if isinstance(approve, Mapping) and call.id in approve:
             answer = approve[call.id]
+        elif resumed and callable(approve) and tool.confirm:
+            answer = await ask(approve, call)  # it may have paused, whatever `confirm` would say by now
         elif not await needs_approval(tool, context):
             return execution
         elif callable(approve):
