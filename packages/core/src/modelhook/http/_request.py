@@ -89,7 +89,6 @@ class Response:
         self._request = request
         self._origin = origin
         self._secret = secret
-        self._exact = True
         self._reader: AsyncGenerator[Any, None] | None = None
 
     @property
@@ -104,17 +103,16 @@ class Response:
 
     async def json(self, *, exact: bool = True) -> Any:
         """The whole body, as JSON. Numbers keep every digit; for embeddings, `exact=False` is much faster."""
-        self._exact = exact
-        [value] = [each async for each in self._read(Whole())]
+        [value] = [each async for each in self._read(Whole(), exact)]
         return value
 
-    def lines(self) -> AsyncIterator[Any]:
-        """Each value of a JSON Lines body."""
-        return self._read(LineSplitter())
+    def lines(self, *, exact: bool = True) -> AsyncIterator[Any]:
+        """Each value of a JSON Lines body. `exact` is as in `json`."""
+        return self._read(LineSplitter(), exact)
 
-    def events(self) -> AsyncIterator[Any]:
+    def events(self, *, exact: bool = True) -> AsyncIterator[Any]:
         """The JSON data of each server-sent event, and any bare JSON between them. `[DONE]` is skipped."""
-        return self._read(EventSplitter())
+        return self._read(EventSplitter(), exact)
 
     async def read(self) -> bytes:
         """The whole body, as bytes."""
@@ -165,14 +163,13 @@ class Response:
                 async for _ in self._exchange.chunks:
                     pass
 
-    def _read(self, splitter: Splitter | None) -> AsyncGenerator[Any, None]:
+    def _read(self, splitter: Splitter | None, exact: bool = False) -> AsyncGenerator[Any, None]:
         if self._reader is not None:
             raise RuntimeError("A response can be read only once.")
-        self._reader = self._values(splitter)
+        self._reader = self._values(splitter, Parser(self._origin, exact=exact))
         return self._reader
 
-    async def _values(self, splitter: Splitter | None) -> AsyncGenerator[Any, None]:
-        parser = Parser(self._origin, exact=self._exact)
+    async def _values(self, splitter: Splitter | None, parser: Parser) -> AsyncGenerator[Any, None]:
         size = 0
         try:
             async for chunk in self._exchange.chunks:
