@@ -74,7 +74,7 @@ def measure(path):
     sys.path.append(str(rig.HERE.parents[1] / "tests/support"))
     from serving import KEY, serving
 
-    with serving(MODELS, store=path) as site, sync_playwright() as playwright:
+    with serving(MODELS, store=path, history_key=KEY) as site, sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(f"{site.url}/#key={KEY}")
         for name, query in {

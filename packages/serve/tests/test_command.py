@@ -50,11 +50,11 @@ def command(*flags, **variables):
         [*COMMAND, *flags], stdout=subprocess.PIPE, text=True, env=os.environ | variables
     ) as process:
         try:
-            url, key = re.search(
-                r"(http://127.0.0.1:\d+)/(?:#key=(\w+))?", process.stdout.readline()
+            url, key, history_key = re.search(
+                r"(http://127.0.0.1:\d+)/#(?:key=(\w+)&)?history=(\w+)", process.stdout.readline()
             ).groups()
             with site_at(url, key or KEY) as site:
-                site.printed_key = key
+                site.printed_key, site.history_key = key, history_key
                 yield site
         finally:
             process.send_signal(signal.SIGINT)
@@ -67,6 +67,8 @@ def test_it_makes_a_key_and_reads_the_settings():
     (settings.folder() / "settings.toml").write_text('model = "quick"\n[aliases]\nquick = "mock/echo"\n')
     with command() as site:
         assert len(site.printed_key) >= 32
+        for key, status in (site.printed_key, 403), (site.history_key, 200):
+            assert site.http.get("/api/page/calls", headers={"x-history-key": key}).status_code == status
         assert site.chat("Hello", model="mock/echo").json()["choices"][0]["message"]["content"] == "Hello"
     assert [each.name for each in settings.folder().iterdir()] == ["settings.toml"]
 

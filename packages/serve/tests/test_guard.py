@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 from fastapi import FastAPI
-from serving import KEY, events, running, serving, until
+from serving import KEY, UiChat, events, running, serving, until
 
 import modelhook
 from modelhook import ToolCall
@@ -77,6 +77,41 @@ def test_large_and_broken_bodies_are_refused():
             (b'\xef\xbb\xbf{"messages": [{"role": "user", "content": "Hi"}]}', 200),
         ]:
             assert site.http.post("/v1/chat/completions", content=body).status_code == status
+
+
+def test_a_small_request_cannot_have_a_large_record_put_back_many_times():
+    read = modelhook.tool(lambda: "x" * 30_000, name="read")
+    model = scripted(*[ToolCall("read"), "Read."] * 2, *["Ok"] * 4)
+    with serving([ServedModel(model, tools=[read])], max_body=100_000) as site:
+        [item] = site.post("/v1/responses", input="Hi").json()["output"]
+        chat = UiChat(site)
+        reply = chat.say("Hi") | {"parts": [{"type": "text", "text": "Read."}]}
+        for times, status in (2, 200), (20, 413):
+            assert site.post("/v1/responses", input=[*HI, item] * times + HI).status_code == status
+            messages = [chat.messages[0], reply] * times + chat.messages[:1]
+            assert site.post("/api/chat", messages=messages).status_code == status
+
+
+def test_stored_conversations_count_toward_the_bytes_held_at_once():
+    waiting, release = [], threading.Event()
+
+    async def slow(request):
+        waiting.append(1)
+        while len(waiting) > 1 and not release.is_set():
+            await asyncio.sleep(0.01)
+        yield "Done."
+
+    capabilities = modelhook.Capabilities(multiturn=True)
+    model = modelhook.Registry().define_model("t", "slow", slow, capabilities=capabilities)
+    with serving([model], max_body=100_000) as site, ThreadPoolExecutor(20) as pool:
+        more = {
+            "input": "More",
+            "previous_response_id": site.post("/v1/responses", input="x" * 99_000).json()["id"],
+        }
+        asked = [pool.submit(site.post, "/v1/responses", **more) for _ in range(20)]
+        until(lambda: len(waiting) + sum(each.done() for each in asked) == 21)
+        release.set()
+        assert {each.result().status_code for each in asked} == {200, 503}
 
 
 def test_requests_past_the_limit_are_refused_at_once():

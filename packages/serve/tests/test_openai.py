@@ -196,6 +196,27 @@ def test_a_client_cannot_have_a_server_tool_run():
     assert ({each.status_code for each in refused}, ran) == ({400}, [])
 
 
+def test_a_required_call_is_one_of_the_clients_own():
+    def first_tool(request):
+        return ToolCall(request.tools[0].name) if request.tool_choice == "required" else "No call."
+
+    tools = [{"type": "function", "function": LOCATE}]
+    with serving([ServedModel(scripted(first_tool, first_tool), tools=[clock])]) as site:
+        [choice] = site.chat(tools=tools, tool_choice="required").json()["choices"]
+    assert [each["function"]["name"] for each in choice["message"].get("tool_calls", ())] == ["locate"]
+
+
+def test_observers_get_both_of_a_users_names():
+    class Labels(modelhook.Observer):
+        def started(self, step):
+            seen.append(getattr(step, "metadata", None))
+
+    seen = []
+    with serving([ServedModel("mock/echo", middleware=[Labels()])]) as site:
+        site.chat(user="shop", safety_identifier="ana", metadata={"page": "2"})
+    assert seen[0] == {"page": "2", "user": "shop", "safety_identifier": "ana"}
+
+
 def test_no_mix_of_calls_and_results_has_a_server_tool_run():
     ran, pick, statuses = [], random.Random(5), set()
     tools = [modelhook.tool(lambda: ran.append(1), name=name) for name in "ab"]
@@ -245,6 +266,7 @@ def test_a_field_that_cannot_be_honoured_is_named():
         "reasoning_effort": {"reasoning_effort": "high"},
         "temperature": {"temperature": "hot"},
         "max_tokens": {"max_tokens": 0},
+        "max_completion_tokens": {"max_tokens": 5, "max_completion_tokens": 500},
         "tools[0].type": {"tools": [{"type": "custom"}]},
         "response_format.json_schema.schema": {
             "response_format": {"type": "json_schema", "json_schema": {"schema": {"type": 5}}}

@@ -53,12 +53,14 @@ async def visit(tab):
         "request": lambda request: request.url.startswith(tuple(roots)) or faults.append(request.url),
     }
 
-    async def visit(models, key=KEY, **options):
+    async def visit(models, keys=f"key={KEY}&history=own", **options):
         site = servers.enter_context(
-            running(Starlette(routes=[Mount("/ai", create_app(models, key=KEY, **options))]))
+            running(
+                Starlette(routes=[Mount("/ai", create_app(models, key=KEY, history_key="own", **options))])
+            )
         )
         roots.append(f"{site.url}/ai")
-        await tab.goto(f"{site.url}/ai#key={key}")
+        await tab.goto(f"{site.url}/ai#{keys}")
         return tab
 
     with ExitStack() as servers:
@@ -110,12 +112,15 @@ async def fits(page):
 
 
 async def test_a_wrong_key_asks_for_the_right_one_and_history_says_that_it_is_off(visit):
-    page = await visit(["mock/echo"], key="old")
+    page = await visit(["mock/echo"], keys="key=old")
     await shows(page, "The key was refused")
     await page.keyboard.type(f"{KEY}\n")
     await expect(page.get_by_label("Message")).to_be_focused()
     assert "key" not in page.url
     await page.reload()
+    await page.get_by_role("link", name="History").press("Enter")
+    await shows(page, "The history has a key of its own")
+    await page.goto(page.url.replace("#/history", "#history=own"))
     await page.get_by_role("link", name="History").press("Enter")
     await shows(page, "modelhook history on")
 

@@ -3,16 +3,24 @@
 import json
 import random
 import re
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
-from serving import serving
+import serving as servers
 
 import modelhook
 from modelhook import ConfigError, Media, Message, ToolCall, ToolOutput, Usage
 from modelhook_history import History
 from modelhook_mock import scripted
 from modelhook_serve import ServedModel, create_app
+
+
+@contextmanager
+def serving(models, history_key="own", **options):
+    with servers.serving(models, history_key=history_key, **options) as site:
+        site.http.headers["x-history-key"] = "own"
+        yield site
 
 
 @pytest.fixture
@@ -41,24 +49,19 @@ def test_the_files_need_no_key_and_everything_else_does():
             assert site.post(f"/api/page/{path}").status_code == 401
 
 
-@pytest.mark.parametrize(
-    ("history_for", "own", "other"), [("local", 200, 403), ("all", 200, 200), ("none", 403, 403)]
-)
-def test_the_key_alone_does_not_open_the_history(history, history_for, own, other):
+@pytest.mark.parametrize(("history_key", "owner"), [("own", 200), (None, 403)])
+def test_the_key_alone_does_not_open_the_history_even_from_this_machine(history, history_key, owner):
+    """A proxy on this machine can make any request look local."""
     call = record(history, scripted("Secret."))
-    elsewhere = [
-        {"host": "models.example"},
-        {"x-forwarded-for": "192.0.2.1"},
-        {"origin": "http://app.example"},
-    ]
-    options = {"hosts": ["models.example"], "origins": ["http://app.example"], "history_for": history_for}
-    with serving(["mock/echo"], store=history.location, **options) as site:
-        for headers, status in [({"origin": site.url}, own), *((each, other) for each in elsewhere)]:
+    with serving(["mock/echo"], history_key, store=history.location) as site:
+        del site.http.headers["x-history-key"]
+        for given, status in (None, 403), ("", 403), (servers.KEY, 403), ("own", owner):
+            headers = {} if given is None else {"x-history-key": given}
             for path in "calls", "usage", f"calls/{call}":
                 assert site.http.get(f"/api/page/{path}", headers=headers).status_code == status
             assert site.post(f"/api/page/calls/{call}/again", headers).status_code == status
-    with pytest.raises(ConfigError, match="history_for"):
-        create_app(["mock/echo"], key="k", history_for="everyone")
+    with pytest.raises(ConfigError, match="not empty"):
+        create_app(["mock/echo"], key="k", history_key="")
 
 
 def test_a_bad_filter_or_database_is_named(tmp_path):

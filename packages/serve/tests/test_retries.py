@@ -8,7 +8,8 @@ import httpx2
 import pytest
 from serving import UiChat, events, serving, until
 
-from modelhook import Capabilities, NotStarted, ProviderError, Registry, Retry, ToolCall
+from modelhook import Capabilities, NotStarted, ProviderError, Registry, Retry, ToolCall, tool
+from modelhook_history import HistoryError, Shared
 from modelhook_mock import scripted
 from modelhook_serve import ServedModel
 from modelhook_serve._call.pulse import Pulse
@@ -75,8 +76,55 @@ def test_equal_requests_at_once(headers, runs, mailing, sent):
     assert (got, len(sent)) == ([200] * 6, runs)
 
 
-def test_a_client_that_timed_out_during_the_tool(sent):
+def test_a_key_that_comes_with_another_body_runs_nothing(mailing, sent):
+    with serving(mailing(*[send_then_tell] * 4)) as site:
+        got = [site.chat(f"Send it. It is 9:0{minute}.", {"idempotency-key": "a"}) for minute in (0, 1, 0)]
+    assert ([each.status_code for each in got], sent) == ([200, 422, 200], [1])
+
+
+def test_a_request_that_was_refused_for_a_later_approval_is_not_begun_again(sent):
+    def send_then_pay(request):
+        return ToolCall("pay" if request.messages[-1].role == "tool" else "send")
+
+    tools = [tool(lambda: sent.append(1), name="send"), tool(lambda: None, name="pay", confirm=True)]
+    with serving([ServedModel(scripted(*[send_then_pay] * 4), tools=tools)]) as site:
+        assert ([site.chat().status_code for _ in range(2)], sent) == ([403, 403], [1])
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "record"),
+    [
+        ("/v1/responses", {"input": "Hi"}, "/response/"),
+        (
+            "/api/chat",
+            {"messages": [{"role": "user", "parts": [{"type": "text", "text": "Hi"}]}]},
+            "/message/",
+        ),
+    ],
+)
+def test_a_reply_that_could_not_be_stored_is_a_failure_to_go_on_from(
+    path, body, record, mailing, sent, monkeypatch
+):
+    failures, put = [HistoryError("The disk is full.")], Shared.aput
+
+    async def failing(self, key, *rest):
+        if record in key and failures:
+            raise failures.pop()
+        await put(self, key, *rest)
+
+    monkeypatch.setattr(Shared, "aput", failing)
+    with serving(mailing(*[send_then_tell] * 4)) as site:
+        assert "The server failed" in site.post(path, **body).text
+        assert ("Sent" in site.post(path, **body).text, sent) == (True, [1])
+
+
+@pytest.mark.parametrize("blocking", [False, True])
+def test_a_client_that_timed_out_during_the_tool(blocking, sent):
     stopped = threading.Event()
+
+    def block() -> None:
+        sent.append(1)
+        stopped.wait(60)
 
     async def send() -> None:
         """Send the email."""
@@ -92,10 +140,12 @@ def test_a_client_that_timed_out_during_the_tool(sent):
             await asyncio.to_thread(until, lambda: sent)
             call.cancel()
 
-    with serving([ServedModel(scripted(ToolCall("send"), send_then_tell), tools=[send])]) as site:
+    tools = [tool(block, name="send") if blocking else send]
+    with serving([ServedModel(scripted(ToolCall("send"), send_then_tell), tools=tools)]) as site:
         asyncio.run(leave(site))
-        assert stopped.wait(60)
+        assert blocking or stopped.wait(60)
         assert "may have taken effect" in site.post("/v1/responses", RETRY, input="Hi").text
+        stopped.set()
     assert sent == [1]
 
 

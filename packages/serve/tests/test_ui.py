@@ -13,6 +13,8 @@ from modelhook import Citation, Media, ProviderData, ProviderError, Thinking, To
 from modelhook_mock import scripted
 from modelhook_serve import ServedModel, ui_message_stream
 
+KEYED = {"idempotency-key": "a"}
+
 
 @pytest.fixture
 def paid():
@@ -80,26 +82,58 @@ def test_an_approval_runs_the_call_that_was_shown_once(pay, paid):
 def test_an_approval_stays_spent_while_a_repeat_keeps_its_pause(pay, paid, monkeypatch):
     same = ToolCall("pay", {"amount": 5}, "c")
     with serving([ServedModel(scripted(same, "Done.", same, "Again."), tools=[pay])]) as site:
-        site.http.headers["idempotency-key"] = "a"
+        site.http.headers.update(KEYED)
         chat, start = UiChat(site), time.time()
         chat.say("Pay")
+        site.http.headers["idempotency-key"] = "b"
         chat.answer(chat.tools()[0], True)
         assert chat.post().status_code == 200
         monkeypatch.setattr("time.time", lambda: start + 23 * 3600)
-        assert site.post("/api/chat", id="chat", messages=chat.messages[:1]).status_code == 200
+        assert site.post("/api/chat", KEYED, id="chat", messages=chat.messages[:1]).status_code == 200
         monkeypatch.setattr("time.time", lambda: start + 25 * 3600)
         assert (chat.post().status_code, paid) == (409, [5])
 
 
 def test_a_repeated_request_does_not_change_what_an_approval_is_for(pay, paid):
     with serving([ServedModel(scripted(paying(5), paying(5000), "Done."), tools=[pay])]) as site:
-        site.http.headers["idempotency-key"] = "a"
+        site.http.headers.update(KEYED)
         chat = UiChat(site)
         chat.say("Pay")
         site.post("/api/chat", id="chat", messages=chat.messages[:1])
+        site.http.headers["idempotency-key"] = "b"
         chat.answer(chat.tools()[0], True)
         chat.send()
     assert paid == [5]
+
+
+def test_a_replayed_approval_leaves_the_stored_steps_alone(pay, paid):
+    signed = Thinking("Hm.", provider_data=ProviderData("mock", {"signature": "s"}))
+    model = scripted([signed, paying(5)], "Done.", "Bye.")
+    with serving([ServedModel(model, tools=[pay])]) as site:
+        chat = UiChat(site)
+        chat.say("Pay")
+        chat.answer(chat.tools()[0], True)
+        answer = copy.deepcopy(chat.messages)
+        chat.send()
+        assert site.post("/api/chat", messages=answer).status_code == 409
+        chat.say("Thanks")
+    assert signed in model.requests[-1].messages[1].parts
+
+
+def test_the_owners_rule_still_holds_after_the_client_has_answered(pay, paid):
+    def rule(call):
+        if call.arguments["amount"] > 100:
+            return False
+        raise modelhook.ApprovalRequired("Ask the user.", calls=[call])
+
+    with serving(
+        [ServedModel(scripted(paying(5), paying(5000), "Done."), tools=[pay], approve=rule)]
+    ) as site:
+        chat = UiChat(site)
+        chat.say("Pay")
+        chat.answer(chat.tools()[0], True)
+        chat.send()
+    assert [each["state"] for each in chat.tools()] == ["output-available", "output-denied"]
 
 
 def test_an_unanswered_call_is_asked_about_again(pay, paid):

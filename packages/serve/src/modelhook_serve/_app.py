@@ -1,6 +1,7 @@
 """The ASGI app."""
 
 import os
+import re
 import secrets
 import sys
 from collections.abc import Iterable
@@ -21,7 +22,7 @@ from ._call.store import store_at
 from ._openai.chat import chat_completions
 from ._openai.models import embeddings, get_model, list_models
 from ._openai.responses import responses
-from ._page.endpoints import HistoryFor, Page
+from ._page.endpoints import Page
 from ._page.files import file_routes
 from ._ui.endpoint import ui_chat
 from ._web.errors import Refusal
@@ -42,12 +43,12 @@ def create_app(
     models: Models,
     *,
     key: str | None = None,
+    history_key: str | None = None,
     store: str | os.PathLike[str] | None = None,
     hosts: Iterable[str] = (),
     origins: Iterable[str] = (),
     max_body: int = MAX_BODY,
     max_requests: int = 2000,
-    history_for: HistoryFor = "local",
 ) -> Starlette:
     """An ASGI app that serves `models`.
 
@@ -56,23 +57,24 @@ def create_app(
     also in `app.state.key`. `store` is the SQLite file or PostgreSQL URL for the records that workers share.
     `hosts` are the names that the server answers to beside its own address, and `origins` are the other sites
     whose pages may call it. `max_body` is in bytes, and `max_requests` counts those at once in one worker.
-    The page at its root shows the history to "local" requests, to "all" who have the key, or to "none".
+    The page at its root shows the history only to those who also have `history_key`, if there is one.
     """
     if key is None and not (key := os.environ.get("MODELHOOK_SERVE_KEY")):
         key = new_key()
         print(f"modelhook-serve made this key for its clients: {key}", file=sys.stderr)
-    if not (isinstance(key, str) and key and all("!" <= each <= "~" for each in key)):
-        raise ConfigError("The key must be ASCII text with no spaces, and not empty.")
+    for each in [key] if history_key is None else [key, history_key]:
+        if not (isinstance(each, str) and re.fullmatch("[!-~]+", each)):
+            raise ConfigError("A key must be ASCII text with no spaces, and not empty.")
     if isinstance(hosts, str) or isinstance(origins, str):
         raise ConfigError("hosts= and origins= take lists.")
     names, sites = {_host(each) for each in hosts}, [_origin(each) for each in origins]
     records = store_at(store)
     catalog = Catalog(models, records.within(key), max_body)
-    gate = Gate(key.encode(), max_body, max_requests)
+    gate = Gate(key, max_body, max_requests)
     routes = [
         Route(path, Keyed(gate, partial(run, catalog)), methods=[verb]) for verb, path, run in _ENDPOINTS
     ]
-    for verb, path, run in Page(catalog, store, history_for).endpoints():
+    for verb, path, run in Page(catalog, store, history_key).endpoints():
         routes.append(Route(path, Keyed(gate, run), methods=[verb]))
     routes += file_routes()
     middleware = [Middleware(OwnSite, names, sites)]

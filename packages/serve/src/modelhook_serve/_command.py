@@ -21,6 +21,7 @@ from ._call.store import store_at
 from ._web.fields import MAX_BODY
 
 _FLAGS = "MODELHOOK_SERVE_FLAGS"  # how the workers get them
+_KEY, _HISTORY_KEY = "MODELHOOK_SERVE_KEY", "MODELHOOK_HISTORY_KEY"
 _COUNT, _AMOUNT = click.IntRange(1), click.FloatRange(0, min_open=True)
 
 
@@ -47,7 +48,12 @@ _COUNT, _AMOUNT = click.IntRange(1), click.FloatRange(0, min_open=True)
 @click.option("--budget-requests", type=_COUNT, metavar="N", help="The requests that each may make in a day.")
 @click.option("--host", default="127.0.0.1", help="The address to listen on: 127.0.0.1.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, metavar="N", help="8000, or 0 for any.")
-@click.option("--key", help="What clients must send. Default: $MODELHOOK_SERVE_KEY, or a new one.")
+@click.option("--key", envvar=_KEY, help=f"What clients must send. Default: ${_KEY}, or a new one.")
+@click.option(
+    "--history-key",
+    envvar=_HISTORY_KEY,
+    help=f"What opens the history. Default: ${_HISTORY_KEY}, or a new one.",
+)
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A name that this server is reached by.")
 @click.option("--allow-origin", multiple=True, metavar="URL", help="A site whose pages may call it.")
 @click.option("--workers", type=_COUNT, default=1, metavar="N", help="The number of processes: 1.")
@@ -58,25 +64,18 @@ _COUNT, _AMOUNT = click.IntRange(1), click.FloatRange(0, min_open=True)
 @click.option(
     "--max-requests", type=_COUNT, default=2000, metavar="N", help="Requests at once a worker: 2000."
 )
-@click.option(
-    "--history-for",
-    type=click.Choice(["local", "all", "none"]),
-    default="local",
-    help="Who may read the history with the key. Default: local, which is this machine.",
-)
 def serve(**flags: Any) -> None:
     """Serve models with their tools, to OpenAI's clients and the AI SDK."""
     import uvicorn
     from uvicorn.supervisors import Multiprocess
 
-    given = flags["key"] is not None or bool(os.environ.get("MODELHOOK_SERVE_KEY"))
-    if flags["key"] is None:
-        flags["key"] = os.environ.get("MODELHOOK_SERVE_KEY") or new_key()
+    made = {name: new_key() for name in ("key", "history_key") if flags[name] is None}
+    flags |= made
     app = _app_of(flags)  # also with several workers, so that a mistake is told once
     store_at(flags["store"]).records.get("serve")  # a database that cannot be reached is told of now
     _allow_more_files()
     with _listen(flags["host"], flags["port"]) as listener:
-        _announce(listener, None if given else flags["key"])
+        _announce(listener, made)
         several = flags["workers"] > 1
         config = uvicorn.Config(
             f"{__name__}:worker_app" if several else app,
@@ -130,7 +129,7 @@ def _app_of(flags: dict[str, Any]) -> Starlette:
         models,
         hosts=[*flags["allow_host"], *filter(None, [flags["host"]])],
         origins=flags["allow_origin"],
-        **{name: flags[name] for name in ("key", "store", "max_body", "max_requests", "history_for")},
+        **{name: flags[name] for name in ("key", "store", "max_body", "max_requests", "history_key")},
     )
 
 
@@ -145,14 +144,15 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _announce(listener: socket.socket, new: str | None) -> None:
+def _announce(listener: socket.socket, made: dict[str, str]) -> None:
     """A key that the user gave is not printed. In a link, a fragment stays out of every log."""
     host, port, *_ = listener.getsockname()
     shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     url = f"http://{shown}:{port}"
-    lines = [f"Serving at {url}/{f'#key={new}' if new else ''}", f"Base URL for OpenAI's clients: {url}/v1"]
-    if new:
-        lines.append(f"Key: {new}")
+    keys = "&".join(f"{name.removesuffix('_key')}={key}" for name, key in made.items())
+    lines = [f"Serving at {url}/{keys and '#'}{keys}", f"Base URL for OpenAI's clients: {url}/v1"]
+    if "key" in made:
+        lines.append(f"Key: {made['key']}")
     if not ip_address(host).is_loopback:
         lines.append("Other machines can connect, and nothing is encrypted. Put a proxy with TLS in front.")
     click.echo("\n".join(lines))

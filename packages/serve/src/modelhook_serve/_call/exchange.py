@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
+from starlette.requests import Request
+
 import modelhook
-from modelhook import Adjustment, Chunk, Citation, Message, Tool, ToolCall, Usage
+from modelhook import Adjustment, Budget, Chunk, Citation, Message, Tool, ToolCall, Usage
 
 from .._web.answer import Outlet
 from .._web.errors import Refusal
@@ -28,13 +30,16 @@ class Offer:
     store: Store
     budgets: DailyBudgets | None = None
 
+    def spending(self) -> AbstractAsyncContextManager[Sequence[Budget]]:
+        return self.budgets.spending() if self.budgets else nullcontext(self.served.budgets)
+
 
 @dataclass
 class Exchange:
-    """What a client asks, and after `run`, what came of it."""
+    """What a client asks, and in `answered`, what came of it."""
 
     offer: Offer
-    headers: Mapping[str, str]
+    request: Request
     body: bytes | str
     """What a retry of this request would have in common with it."""
     history: list[Message] = field(default_factory=list)
@@ -70,19 +75,25 @@ class Exchange:
     def left_to_client(self) -> set[str]:
         return self.offer.served.left_to_client | {tool.name for tool in self.tools}
 
-    async def run(self, show: Callable[[Chunk], None], outlet: Outlet | None) -> None:
-        """With an `outlet`, chunks are shown as they come, and else at the end."""
-        served = self.offer.served
-        if not served.tools and not self.offer.budgets:
-            return await self._call(show, outlet)
-        async with AsyncExitStack() as stack:
-            if self.offer.budgets:
-                self.options["budget"] = await stack.enter_async_context(self.offer.budgets.spending())
-            if not served.tools:
-                return await self._call(show, outlet)
-            this = Try(self.offer.store, self.headers, self.body)
-            await stack.enter_async_context(this.running())
+    def restored(self, saved: str) -> list[Message]:
+        """Stored messages weigh as if the client had sent them, since a short id can stand for many."""
+        self.request.state.weight.add(len(saved))
+        return modelhook.load_messages(saved)
+
+    @asynccontextmanager
+    async def answered(self, show: Callable[[Chunk], None], outlet: Outlet | None) -> AsyncIterator[None]:
+        """Makes the call. If the block then fails, so does the request, and a retry goes on from its tools.
+
+        With an `outlet`, chunks are shown as they come, and else at the end.
+        """
+        if not self.offer.served.tools:
+            await self._call(show, outlet)
+            yield
+            return
+        this = Try(self.offer.store, self.request.headers, self.body)
+        async with this.running():
             await self._run_once(this, show, outlet)
+            yield
 
     async def _run_once(self, this: Try, show: Callable[[Chunk], None], outlet: Outlet | None) -> None:
         self.job, shown, earlier = this.job, self.steps, this.steps
@@ -137,32 +148,23 @@ class Exchange:
     async def _call(self, show: Callable[[Chunk], None], outlet: Outlet | None, **more: Any) -> None:
         served, before = self.offer.served, self.steps
         metadata = {**self.options.get("metadata", {}), **served.options.get("metadata", {})}
+        forced = self.options.get("tool_choice") == "required"  # a client can force only its own functions
         options: dict[str, Any] = {
             "name": self.offer.name,
-            "budget": served.budgets,
             **served.options,
             **self.options,
             **more,
             "metadata": metadata,
             "messages": served.with_system([*self.history, *before]),
             "config": served.config | self.config,
-            "tools": [*served.tools, *self.tools],
+            "tools": self.tools if forced else [*served.tools, *self.tools],
+            "approve": served.approver(self.options.get("approve", {})),
             "middleware": [*self.middleware, *served.middleware],
         }
         if outlet and self.wants_json:
             options["output_retries"] = 0  # text that has been sent cannot be taken back
-        if served.approved:
-            options["approve"] = served.approver(options.get("approve", {}))
         try:
-            if outlet is None:
-                reply = await modelhook.agenerate(served.model, **options)
-            else:
-                async with modelhook.astream(served.model, **options) as stream:
-                    async for chunk in stream:
-                        show(chunk)
-                        if outlet.full:
-                            await outlet.drained()
-                reply = stream.response
+            reply = await self._reply(options, show, outlet)
         except modelhook.ApprovalRequired as pause:
             self.steps, self.spent = self._steps_in(pause.messages), pause.spent
             self.finish, self.waiting = "tool_calls", pause.calls
@@ -178,6 +180,19 @@ class Exchange:
         if outlet is None:
             for chunk in chunks_of(self.steps, before):
                 show(chunk)
+
+    async def _reply(
+        self, options: dict[str, Any], show: Callable[[Chunk], None], outlet: Outlet | None
+    ) -> modelhook.Reply[Any]:
+        async with self.offer.spending() as budgets:
+            if outlet is None:
+                return await modelhook.agenerate(self.offer.served.model, budget=budgets, **options)
+            async with modelhook.astream(self.offer.served.model, budget=budgets, **options) as stream:
+                async for chunk in stream:
+                    show(chunk)
+                    if outlet.full:
+                        await outlet.drained()
+            return stream.response
 
     def _steps_in(self, messages: Sequence[Message]) -> list[Message]:
         """Found by counting model turns, since the core joins the results that a client sent apart."""

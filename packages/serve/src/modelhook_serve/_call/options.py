@@ -37,7 +37,10 @@ def read_sampling(body: Fields, exchange: Exchange) -> None:
     for name in ("frequency_penalty", "presence_penalty"):
         set_option(exchange, name, name, body.take(name), usual=0)
     for name in ("max_tokens", "max_completion_tokens", "max_output_tokens"):
-        set_option(exchange, name, "max_output_tokens", body.take(name))
+        limit = body.take(name)
+        if limit is not None and exchange.config.get("max_output_tokens", limit) != limit:
+            raise invalid(name, "differs from the request's other limit on tokens. Send one of them.")
+        set_option(exchange, name, "max_output_tokens", limit)
     if (stop := body.take("stop", str, list)) is not None:
         texts = [stop] if stop and isinstance(stop, str) else list(stop)
         set_option(exchange, "stop", "stop_sequences", texts, usual=[])
@@ -69,14 +72,13 @@ def read_stream_options(body: Fields) -> bool:
 
 
 def read_labels(body: Fields, exchange: Exchange) -> str:
-    """Passes them to observers, and gives the end user's id."""
-    labels = {name: body.take(name, str) for name in ("user", "safety_identifier")}
-    user = labels["user"] or labels["safety_identifier"] or ""
-    exchange.options["metadata"] = (body.take("metadata", dict) or {}) | ({"user": user} if user else {})
+    """Passes them to observers, and gives what tells the end user from others."""
+    labels = {name: label for name in ("user", "safety_identifier") if (label := body.take(name, str))}
+    exchange.options["metadata"] = (body.take("metadata", dict) or {}) | labels
     body.ignore("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options")
     body.only("service_tier", "auto", "default")
     body.only("top_logprobs", 0)
-    return user
+    return "\n".join(labels.values())
 
 
 def read_format(wanted: Fields, exchange: Exchange, nested: bool) -> None:

@@ -51,15 +51,17 @@ class ServedModel:
         return {each.name for each in self.tools if isinstance(each, Tool) and each.function is None}
 
     def approver(self, answers: Mapping[str, Any]) -> modelhook.Approver:
-        """Gives the client's answers, approves the tools in `approved`, and pauses for any other."""
+        """Gives the client's answers, and leaves any other call to the owner's rule."""
+        rule = self.options.get("approve") or (self._by_name if self.approved else None)
+        if rule is None or not answers:
+            return rule or answers
+        return lambda call: answers[call.id] if call.id in answers else rule(call)
 
-        async def answer(call: ToolCall) -> Any:
-            if call.id in answers or call.name in self.approved:
-                return answers.get(call.id, True)
-            own_id = call.id.rpartition("/")[2]  # each agent that the pause passes adds its own again
-            raise modelhook.ApprovalRequired("A call needs approval.", calls=[replace(call, id=own_id)])
-
-        return answer
+    async def _by_name(self, call: ToolCall) -> bool:
+        if call.name in self.approved:
+            return True
+        own_id = call.id.rpartition("/")[2]  # each agent that the pause passes adds its own again
+        raise modelhook.ApprovalRequired("A call needs approval.", calls=[replace(call, id=own_id)])
 
     def with_system(self, messages: list[Message]) -> list[Message]:
         """The opening system messages become one, with this model's own first."""

@@ -5,6 +5,7 @@ Requests are the same if their bodies are. A *job* is a request with its retries
     try/REQUEST/JOB     a try that is running or has failed; each retry claims the name with one more "+"
     steps/JOB           the turns and tool results so far
     done/REQUEST        how the newest job ended, for a retry whose reply was lost
+    key/KEY             the request that an Idempotency-Key stands for
 """
 
 from __future__ import annotations
@@ -34,8 +35,8 @@ class Try:
         key = headers.get("idempotency-key", "")
         self._store = store
         self._request = digest(key, body)
-        self._keyed = bool(key)
-        self._says_retry = self._keyed or headers.get("x-stainless-retry-count", "0") != "0"
+        self._key_record = key and f"key/{digest(key)}"
+        self._says_retry = bool(key) or headers.get("x-stainless-retry-count", "0") != "0"
         self._seconds = DAY if key else _RETRY_SECONDS
         self._name, self._claimed = "", False
         self.steps: list[Message] = []
@@ -59,6 +60,8 @@ class Try:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Set `ending` inside the block."""
+        if self._key_record and not await self._store.add(self._key_record, self._request):
+            await self._check_same()
         async with alive(self._store) as pulse:
             try:
                 while not self._name:
@@ -72,13 +75,18 @@ class Try:
                         await self._fail()
                 raise
 
+    async def _check_same(self) -> None:
+        if await self._store.get(self._key_record) not in (None, self._request):
+            told = "This Idempotency-Key came with another body before. Send that body, or a new key."
+            raise Refusal(422, "idempotency_key_reused", told)
+
     async def _begin(self, failed: str | None, worker: str) -> None:
         """Takes a name, unless another request takes it first."""
         if not failed and self._says_retry and (done := await self._store.get(f"done/{self._request}")):
             self._name, self.ending = json.loads(done)
         else:
-            name = f"{failed}+" if failed else self._request if self._keyed else new_token()
-            if not (failed or self._keyed):  # nobody else wants this name, and a claim is slower
+            name = f"{failed}+" if failed else self._request if self._key_record else new_token()
+            if not (failed or self._key_record):  # nobody else wants this name, and a claim is slower
                 await self._store.put(self._key(name), worker)
             elif not await self._store.add(self._key(name), worker):
                 return

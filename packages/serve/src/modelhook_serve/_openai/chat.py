@@ -17,7 +17,7 @@ from .._web.answer import Answer, Outlet
 from .._web.errors import invalid
 from .._web.fields import Fields, parse_body
 from .._web.wire import DONE, as_json, data_url, frame, json_response
-from .content import extras, read_call, read_content, read_message, read_result, tell, url_citations
+from .content import extras, read_call, read_content, read_message, read_result, told, url_citations
 from .memory import Heard, Memory
 
 _DELTAS = {"text": "content", "thinking": "reasoning_content"}
@@ -25,7 +25,7 @@ _DELTAS = {"text": "content", "thinking": "reasoning_content"}
 
 async def chat_completions(catalog: Catalog, request: Request, raw: bytes) -> Response:
     body = parse_body(raw)
-    exchange = Exchange(catalog.asked_for(body), request.headers, raw)
+    exchange = Exchange(catalog.asked_for(body), request, raw)
     if not (messages := body.each("messages")):
         raise invalid("messages", "must hold at least one message.")
     memory = Memory(exchange, [_heard(each) for each in messages], options.read_labels(body, exchange))
@@ -90,8 +90,8 @@ class _Completion:
 
     async def whole(self) -> Response:
         pieces: dict[str, list[Any]] = {"text": [], "thinking": [], "image": []}
-        text = await tell(self._exchange, None, lambda kind, piece: pieces[kind].append(piece))
-        await self._memory.keep(self._token, text, has_id=False)
+        async with told(self._exchange, None, lambda kind, piece: pieces[kind].append(piece)) as text:
+            await self._memory.keep(self._token, text, has_id=False)
         content = text or (None if self._exchange.calls else "")
         message = {"role": "assistant", "content": content, "refusal": None, **self._rest(text, False)}
         if pieces["thinking"]:
@@ -118,8 +118,8 @@ class _Completion:
                 send(f'{{"{_DELTAS[kind]}":{as_json(piece)}}}')
 
         outlet.on_error = lambda refusal: outlet.write(frame({"error": refusal.in_stream()}))
-        text = await tell(self._exchange, outlet, write)
-        await self._memory.keep(self._token, text, has_id=False)
+        async with told(self._exchange, outlet, write) as text:
+            await self._memory.keep(self._token, text, has_id=False)
         if (rest := self._rest(text, True)) or not outlet.started:
             send(as_json(rest))
         choice = {"index": 0, "delta": {}, "finish_reason": self._exchange.finish}

@@ -1,6 +1,7 @@
 """What chat completions and responses have in common: the content of messages, and how a reply is told."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
 import modelhook
@@ -79,12 +80,15 @@ def read_call(function: Fields, call_id: str) -> ToolCall:
 
 
 def read_result(parts: list[Part], call_id: str) -> Message:
-    told = Message.user(parts)
-    return Message.tool(ToolResult("", told.text, call_id, tuple(told.media)))
+    whole = Message.user(parts)
+    return Message.tool(ToolResult("", whole.text, call_id, tuple(whole.media)))
 
 
-async def tell(exchange: Exchange, outlet: Outlet | None, write: Callable[[str, Any], None]) -> str:
-    """Runs the call, writes its "text", "thinking" and "image" pieces, and gives the whole text.
+@asynccontextmanager
+async def told(
+    exchange: Exchange, outlet: Outlet | None, write: Callable[[str, Any], None]
+) -> AsyncIterator[str]:
+    """`Exchange.answered`, which writes its "text", "thinking" and "image" pieces, and gives the whole text.
 
     The server's tool steps stay hidden. The text of each turn is a paragraph, so a stream reads as the whole
     reply does. Where JSON is asked for, it is the only text.
@@ -108,20 +112,19 @@ async def tell(exchange: Exchange, outlet: Outlet | None, write: Callable[[str, 
                 )
             write("image", part)
 
-    if exchange.wants_json and (outlet is None or exchange.tools or exchange.offer.served.tools):
-        await exchange.run(lambda chunk: None, None)
-        for chunk in chunks_of([each for each in exchange.steps if each.role == "model"][-1:]):
-            show(chunk)
-    else:
-        await exchange.run(show, outlet)
-    if exchange.waiting:
-        raise Refusal(
-            403,
-            "approval_required",
-            f"The tool {exchange.waiting[0].name} needs approval, which this protocol cannot ask for, so it "
-            "was not run. Use /api/chat, or have the server's owner pass --approve or approve=.",
-        )
-    return "".join(texts)
+    held = exchange.wants_json and (outlet is None or exchange.tools or exchange.offer.served.tools)
+    async with exchange.answered(lambda chunk: None, None) if held else exchange.answered(show, outlet):
+        if held:
+            for chunk in chunks_of([each for each in exchange.steps if each.role == "model"][-1:]):
+                show(chunk)
+        if exchange.waiting:
+            raise Refusal(
+                403,
+                "approval_required",
+                f"The tool {exchange.waiting[0].name} needs approval, which this protocol cannot ask for, so "
+                "it was not run. Use /api/chat, or have the server's owner pass --approve or approved=.",
+            )
+        yield "".join(texts)
 
 
 def url_citations(exchange: Exchange, text: str) -> list[dict[str, Any]]:

@@ -58,7 +58,7 @@ class Memory:
                 continue
             for index, each in group:
                 _check_answered(history, ids)
-                steps, ids = _restored(each.message, stored.get(keys.get(index, "")))
+                steps, ids = _restored(each.message, stored.get(keys.get(index, "")), self._exchange)
                 history += steps
         _check_answered(history, ids)
 
@@ -111,7 +111,9 @@ def _hidden(steps: Sequence[Message]) -> Iterator[str]:
             )
 
 
-def _restored(message: Message, record: str | None) -> tuple[list[Message], dict[str, str]]:
+def _restored(
+    message: Message, record: str | None, exchange: Exchange
+) -> tuple[list[Message], dict[str, str]]:
     """The steps behind a client's message, and the ids of their open calls by the ids that the client has."""
     theirs = message.tool_calls
     as_sent = [message] if message.parts else [], {call.id: call.id for call in theirs}
@@ -120,7 +122,7 @@ def _restored(message: Message, record: str | None) -> tuple[list[Message], dict
     _, text, saved = record.split(" ", 2)
     if not saved or (words(message.text) and digest(said([message])) != text):  # the client has edited it
         return as_sent
-    steps = modelhook.load_messages(saved)
+    steps = exchange.restored(saved)
     ours = open_calls(steps)
     numbers = [int(found[2]) if (found := OUR_ID.fullmatch(call.id)) else -1 for call in theirs]
     if sorted(numbers) != list(range(len(ours))):

@@ -2,7 +2,6 @@
 
 import struct
 from base64 import b64encode
-from contextlib import nullcontext
 from typing import Any
 
 from pydantic_core import to_json
@@ -58,7 +57,7 @@ async def embeddings(catalog: Catalog, request: Request, raw: bytes) -> Response
     options["metadata"] = ({"user": user} if user else {}) | dict(served.options.get("metadata", {}))
 
     async def work(outlet: Outlet) -> Response:
-        async with offer.budgets.spending() if offer.budgets else nullcontext(()) as budgets:
+        async with offer.spending() as budgets:
             vectors = await modelhook.aembed(served.model, texts, budget=budgets, **options)
         data = [
             {

@@ -16,9 +16,9 @@ from .._call.exchange import Exchange
 from .._call.store import new_token
 from .._web.answer import Answer, Outlet
 from .._web.errors import Refusal, invalid, unsupported
-from .._web.fields import Fields, parse_body, too_large
+from .._web.fields import Fields, Weight, parse_body
 from .._web.wire import as_json, json_response
-from .content import read_call, read_content, read_message, read_result, tell
+from .content import read_call, read_content, read_message, read_result, told
 from .events import ResponseWriter
 from .memory import OUR_ID, Heard, Memory
 
@@ -30,7 +30,7 @@ _HARMLESS_INCLUDES = ("reasoning.encrypted_content", "web_search_call.", "file_s
 async def responses(catalog: Catalog, request: Request, raw: bytes) -> Response:
     body = parse_body(raw)
     asked = dict(body.left)
-    exchange = Exchange(catalog.asked_for(body), request.headers, raw)
+    exchange = Exchange(catalog.asked_for(body), request, raw)
     given = body.take("input", str, list)
     if not given:
         raise invalid("input", "is required.")
@@ -41,17 +41,19 @@ async def responses(catalog: Catalog, request: Request, raw: bytes) -> Response:
     _read_options(body, exchange)
 
     async def work(outlet: Outlet) -> Response | None:
-        earlier = await _earlier(catalog, previous, len(raw)) if previous else []
-        own = await _resolved(catalog, items)
+        earlier = await _earlier(catalog, previous, request.state.weight) if previous else []
+        own = await _resolved(catalog, items, request.state.weight)
         opening = [Heard(Message.system(instructions), "instructions")] if instructions else []
         memory = Memory(exchange, opening + _heard(earlier, own), user)
         await memory.recall()
         writer = ResponseWriter(exchange, asked, token := new_token(), outlet if streams else None)
-        text = await tell(exchange, outlet if streams else None, writer.write)
-        await memory.keep(token, text, has_id=True)
-        output = writer.end_output()
-        if stores:
-            await catalog.store.put(f"response/{token}", f"{as_json(output)}\n{as_json([*earlier, *own])}")
+        async with told(exchange, outlet if streams else None, writer.write) as text:
+            await memory.keep(token, text, has_id=True)
+            output = writer.end_output()
+            if stores:
+                await catalog.store.put(
+                    f"response/{token}", f"{as_json(output)}\n{as_json([*earlier, *own])}"
+                )
         whole = writer.finish()
         return None if streams else json_response(whole)
 
@@ -80,20 +82,19 @@ def _read_options(body: Fields, exchange: Exchange) -> None:
 
 
 def _unknown(param: str, name: str) -> Refusal:
-    told = f"{param} names {name[:100]!r}, which is not stored here. Send the whole conversation."
-    return Refusal(404, "previous_response_not_found", told, param=param)
+    why = f"{param} names {name[:100]!r}, which is not stored here. Send the whole conversation."
+    return Refusal(404, "previous_response_not_found", why, param=param)
 
 
-async def _earlier(catalog: Catalog, response_id: str, more: int) -> list[Any]:
+async def _earlier(catalog: Catalog, response_id: str, weight: Weight) -> list[Any]:
     found = _RESPONSE_ID.fullmatch(response_id)
     if not found or not (saved := await catalog.store.get(f"response/{found[1]}")):
         raise _unknown("previous_response_id", response_id)
-    if len(saved) + more > catalog.max_body:
-        raise too_large(catalog.max_body)
+    weight.add(len(saved))
     return [item for line in reversed(saved.split("\n")) for item in json.loads(line)]
 
 
-async def _resolved(catalog: Catalog, items: list[Any]) -> list[Any]:
+async def _resolved(catalog: Catalog, items: list[Any], weight: Weight) -> list[Any]:
     """The items, with each reference replaced by the output item that it names."""
     wanted = {
         index: str(item.get("id"))
@@ -104,11 +105,9 @@ async def _resolved(catalog: Catalog, items: list[Any]) -> list[Any]:
         raise invalid("input", "refers to one item twice.")
     keys = {f"response/{found[1]}" for each in wanted.values() if (found := OUR_ID.fullmatch(each))}
     known: dict[str, Any] = {}
-    size = 0
     for key in keys:  # one by one, since each record also holds the conversation before it
         output = (await catalog.store.get(key) or "[]").partition("\n")[0]
-        if (size := size + len(output)) > catalog.max_body:
-            raise too_large(catalog.max_body)
+        weight.add(len(output))
         known |= {item["id"]: item for item in json.loads(output)}
     for index, name in wanted.items():
         if name not in known:

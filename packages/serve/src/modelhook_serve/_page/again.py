@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from starlette.requests import Request
+
 import modelhook
 from modelhook import Call, GenerationConfig, Message, Observer, Step, Tool, ToolCall, ToolOutput, ToolResult
 from modelhook_history import AttemptRecord, CallRecord, as_data
@@ -16,7 +18,7 @@ from .._web.errors import Refusal
 _KEPT = ("timeout", "max_turns", "output_retries", "registry", "metadata")
 
 
-async def run_again(record: CallRecord, offer: Offer) -> dict[str, Any]:
+async def run_again(record: CallRecord, offer: Offer, request: Request) -> dict[str, Any]:
     """It starts from what the first model was sent, so what middleware took out then stays out."""
     attempts = [each for each in record.steps if isinstance(each, AttemptRecord) and each.sent]
     sent = attempts[0].sent if attempts else record.given
@@ -24,13 +26,13 @@ async def run_again(record: CallRecord, offer: Offer) -> dict[str, Any]:
     if record.kind != "generate" or not prompts:
         raise Refusal(400, "invalid_input", "Only a call that generated a reply to a prompt can run again.")
 
-    exchange = Exchange(_bare(offer), {}, "", history=sent[: prompts[-1] + 1])
+    exchange = Exchange(_bare(offer), request, "", history=sent[: prompts[-1] + 1])
     exchange.options = {"name": "run again", "metadata": {"again": record.id, "tools": "replayed"}}
     left_out = _copy_settings(attempts, exchange) if attempts else []
     exchange.middleware.append(noted := _Outermost())  # type: ignore[arg-type]
     start = time.monotonic()
-    await exchange.run(lambda chunk: None, None)
-    cost = modelhook.cost_of(exchange.spent)
+    async with exchange.answered(lambda chunk: None, None):
+        cost = modelhook.cost_of(exchange.spent)
     return {
         "id": noted.id,
         "seconds": time.monotonic() - start,

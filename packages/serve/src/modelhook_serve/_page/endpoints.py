@@ -5,34 +5,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
-from typing import Any, Literal, get_args
+from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 import modelhook
-from modelhook import ConfigError, InputError, Message, Tool, http
+from modelhook import InputError, Message, Tool
 from modelhook_history import CallRecord, History, HistoryError, as_data
 
 from .._call.catalog import Catalog
 from .._web.answer import Answer, Outlet
 from .._web.errors import Refusal, invalid
 from .._web.fields import Fields, parse_body
-from .._web.guard import Handler
+from .._web.guard import Handler, is_key
 from .again import run_again
 from .markdown import markdown
 
-HistoryFor = Literal["local", "all", "none"]
 _PAGE_SIZE = 50
 
 
 class Page:
     def __init__(
-        self, catalog: Catalog, store: str | os.PathLike[str] | None, history_for: HistoryFor
+        self, catalog: Catalog, store: str | os.PathLike[str] | None, history_key: str | None
     ) -> None:
-        if history_for not in get_args(HistoryFor):
-            raise ConfigError(f'history_for= is "local", "all" or "none", not {history_for!r}.')
-        self._catalog, self._stored, self._history_for = catalog, History(store), history_for
+        self._catalog, self._stored, self._history_key = catalog, History(store), history_key
 
     def endpoints(self) -> list[tuple[str, str, Handler]]:
         return [
@@ -75,7 +72,7 @@ class Page:
         body.done()
 
         async def work(outlet: Outlet) -> Response:
-            return _private(await run_again(record, offer))
+            return _private(await run_again(record, offer, request))
 
         return Answer(work)
 
@@ -89,11 +86,10 @@ class Page:
     @contextmanager
     def _history(self, request: Request) -> Iterator[History]:
         """Every client has the key, and the history holds the calls of all, so the key is not enough."""
-        if self._history_for == "none":
-            raise Refusal(403, "history_closed", "This server does not show its history.")
-        if self._history_for == "local" and not _is_local(request):
-            told = "The history is shown only on the server's own machine. To show it to all who have the "
-            told += 'key, start the server with --history-for all, or pass history_for="all".'
+        if self._history_key is None:
+            raise Refusal(403, "history_closed", "To show the history here, give create_app a history_key=.")
+        if not is_key(request.headers.get("x-history-key", ""), self._history_key):
+            told = "The history has a key of its own. Open the server's link that ends in history=KEY."
             raise Refusal(403, "history_closed", told)
         try:
             yield self._recorder() or self._stored
@@ -110,17 +106,6 @@ class Page:
                 if isinstance(used, History):
                     return used
         return None
-
-
-def _is_local(request: Request) -> bool:
-    """Whether it comes from this machine, through no proxy that shows itself, and not from another site."""
-    headers = request.headers
-    names = [request.client and request.client.host, request.url.hostname]
-    return (
-        all(name and http.is_loopback(name) for name in names)
-        and not any(name in headers for name in ("forwarded", "x-forwarded-for", "x-real-ip"))
-        and headers.get("origin") in (None, f"{request.url.scheme}://{headers.get('host')}")
-    )
 
 
 def _filters(query: Fields) -> dict[str, Any]:

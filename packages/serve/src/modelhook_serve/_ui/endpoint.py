@@ -17,7 +17,7 @@ from .._call.steps import is_plain
 from .._call.store import digest, new_token, store_at
 from .._web.answer import Answer, Outlet
 from .._web.errors import Refusal
-from .._web.fields import MAX_BODY, Fields, parse_body, read_body
+from .._web.fields import MAX_BODY, Fields, Weight, parse_body, read_body
 from .._web.wire import as_json
 from .read import OUR_ID, read_messages
 from .write import UiWriter
@@ -25,9 +25,7 @@ from .write import UiWriter
 
 async def ui_chat(catalog: Catalog, request: Request, raw: bytes) -> Response:
     body = parse_body(raw)
-    offer = catalog.asked_for(body)
-    body.ignore("trigger", "messageId")  # so that `regenerate` after an error is a retry
-    exchange = Exchange(offer, request.headers, as_json(body.left) if offer.served.tools else "")
+    exchange = _exchange(catalog.asked_for(body), request, body)
     read_sampling(body, exchange)
     read_effort(body, "reasoning_effort", exchange)
     messages = body.each("messages")
@@ -58,12 +56,16 @@ async def ui_message_stream(
         if not request.headers.get("content-type", "").lower().startswith("application/json"):
             # Another site's page can send any other type, with the user's cookies and without asking.
             raise Refusal(415, "invalid_content_type", "Send the body as application/json.")
-        body = parse_body(await read_body(request, max_body))
-        body.ignore("trigger", "messageId")
-        exchange = Exchange(offer, request.headers, as_json(body.left) if served.tools else "")
+        body = parse_body(await read_body(request, Weight(max_body)))
+        exchange = _exchange(offer, request, body)
         return _answer(body.each("messages"), exchange, system=False)
     except Refusal as refusal:
         return refusal.response()
+
+
+def _exchange(offer: Offer, request: Request, body: Fields) -> Exchange:
+    body.ignore("trigger", "messageId")  # so that `regenerate` after an error is a retry
+    return Exchange(offer, request, as_json(body.left) if offer.served.tools else "")
 
 
 def _answer(messages: list[Fields], exchange: Exchange, *, system: bool) -> Response:
@@ -76,17 +78,17 @@ def _answer(messages: list[Fields], exchange: Exchange, *, system: bool) -> Resp
         known = {str(part.get("toolCallId")) for part in last_parts or ()} if continued is not None else set()
         writer = UiWriter(outlet, exchange, message_id, known)
         ours = OUR_ID.fullmatch(message_id)
-        if exchange.pause and ours:  # if this request fails, that record would say that the call never ran
-            await store.delete(f"message/{message_id}")
-        await exchange.run(writer.show, outlet)
+        if exchange.pause and ours and await store.get(f"spent/{exchange.pause}") is None:
+            await store.delete(f"message/{message_id}")  # if this fails, it would say that the call never ran
         pause = ""
-        if exchange.waiting:
-            waiting = Message.model(exchange.waiting)
-            # A repeat of this request is the same job, and its model may ask for something else.
-            pause = digest(exchange.job, modelhook.dump_messages([waiting]))
-            await store.put(f"pause/{pause}", modelhook.dump_messages([*exchange.steps, waiting]))
-        if ours and not is_plain(exchange.steps):
-            await store.put(f"message/{message_id}", modelhook.dump_messages(exchange.steps))
+        async with exchange.answered(writer.show, outlet):
+            if exchange.waiting:
+                waiting = Message.model(exchange.waiting)
+                # A repeat of this request is the same job, and its model may ask for something else.
+                pause = digest(exchange.job, modelhook.dump_messages([waiting]))
+                await store.put(f"pause/{pause}", modelhook.dump_messages([*exchange.steps, waiting]))
+            if ours and not is_plain(exchange.steps):
+                await store.put(f"message/{message_id}", modelhook.dump_messages(exchange.steps))
         writer.finish(pause)
 
     return Answer(work, **{"x-vercel-ai-ui-message-stream": "v1"})

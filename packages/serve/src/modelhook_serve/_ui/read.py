@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, field, replace
 
-import modelhook
 from modelhook import Decline, Message, Part, Text, ToolCall, ToolResult
 
 from .._call.exchange import Exchange
@@ -52,7 +51,7 @@ async def read_messages(messages: list[Fields], exchange: Exchange, *, system: b
 
 
 def _restored(reply: _Reply, saved: str | None, exchange: Exchange) -> list[Message]:
-    steps = modelhook.load_messages(saved) if saved else []
+    steps = exchange.restored(saved) if saved else []
     ids = {call.id for each in steps for call in each.tool_calls}
     if not steps or said(steps) != said(reply.steps) or not reply.results.keys() <= ids:
         return reply.steps
@@ -73,7 +72,7 @@ async def _resume(reply: _Reply, exchange: Exchange) -> None:
     pause = list(answers)[-1][1] if answers else None
     if not pause or not (saved := await exchange.offer.store.get(f"pause/{pause}")):
         raise Refusal(409, "approval_unknown", "This approval was not asked for here, or it has expired.")
-    *steps, waiting = modelhook.load_messages(saved)
+    *steps, waiting = exchange.restored(saved)
     by_number = {int(found[2]): answer for found, answer in answers.items() if found[1] == pause}
     approve = {call.id: by_number[n] for n, call in enumerate(waiting.tool_calls) if n in by_number}
     exchange.steps = _with_clients_results(steps, reply, exchange)

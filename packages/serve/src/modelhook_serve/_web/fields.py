@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from binascii import a2b_base64
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
@@ -71,27 +71,39 @@ class Fields:
                 raise unsupported(self.name(field[:100]))
 
 
-async def read_body(request: Request, most: int, count: Callable[[int], None] | None = None) -> bytes:
-    """`count` is told the size of each piece, and may refuse it."""
+@dataclass
+class Weight:
+    """The bytes that a request holds: its body, and the stored messages that it refers to."""
+
+    most: int
+    size: int = 0
+
+    def add(self, more: int) -> None:
+        self.size += more
+        if self.size > 2 * self.most:
+            raise _too_large(2 * self.most, "With what the server puts back, the request")
+
+
+async def read_body(request: Request, weight: Weight) -> bytes:
+    request.state.weight, most = weight, weight.most
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and float(declared) > most:
-        raise too_large(most)
+        raise _too_large(most)
     body = bytearray()
     try:
         async with asyncio.timeout(_READ_SECONDS):
             async for piece in request.stream():
                 if len(body) + len(piece) > most:
-                    raise too_large(most)
-                if count:
-                    count(len(piece))
+                    raise _too_large(most)
+                weight.add(len(piece))
                 body += piece
     except (TimeoutError, ClientDisconnect):
         raise Refusal(408, "timeout", f"The body did not arrive in {_READ_SECONDS} s.", retry=True) from None
     return bytes(body)
 
 
-def too_large(most: int) -> Refusal:
-    return Refusal(413, "request_too_large", f"The request is larger than the limit of {most:,} bytes.")
+def _too_large(most: int, what: str = "The request") -> Refusal:
+    return Refusal(413, "request_too_large", f"{what} is larger than the limit of {most:,} bytes.")
 
 
 def parse_body(body: bytes) -> Fields:

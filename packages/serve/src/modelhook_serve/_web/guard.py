@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from modelhook import http
 
 from .errors import Refusal, refusal_of
-from .fields import read_body
+from .fields import Weight, read_body
 
 Handler = Callable[[Request, bytes], Awaitable[Response]]
 _BODIES_HELD = 16  # of the largest size, in all requests together
@@ -49,11 +49,15 @@ class OwnSite:
         return None
 
 
+def is_key(header: str, key: str) -> bool:
+    return hmac.compare_digest(header.strip().encode("latin-1"), key.encode())
+
+
 @dataclass
 class Gate:
     """The key and the limits, which all endpoints share."""
 
-    key: bytes
+    key: str
     max_body: int
     max_requests: int
     requests: int = 0
@@ -61,11 +65,25 @@ class Gate:
 
     def check(self, request: Request) -> None:
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(key.strip().encode("latin-1"), self.key):
+        if scheme.lower() != "bearer" or not is_key(key, self.key):
             told = "The key is missing or wrong. Send it as the header Authorization: Bearer KEY."
             raise Refusal(401, "invalid_api_key", told)
         if self.requests >= self.max_requests:
             raise _busy(f"{self.max_requests:,} requests at once")
+
+
+class _SharedWeight(Weight):
+    """It also counts toward what all requests hold together."""
+
+    def __init__(self, gate: Gate) -> None:
+        super().__init__(gate.max_body)
+        self._gate = gate
+
+    def add(self, more: int) -> None:
+        self._gate.held += more
+        super().add(more)
+        if self._gate.held > _BODIES_HELD * self.most:
+            raise _busy(f"{_BODIES_HELD * self.most:,} bytes of requests at once")
 
 
 @dataclass
@@ -76,15 +94,7 @@ class Keyed:
     handler: Handler
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        gate, request, size = self.gate, Request(scope, receive), 0
-
-        def count(more: int) -> None:
-            nonlocal size
-            size += more
-            gate.held += more
-            if gate.held > _BODIES_HELD * gate.max_body:
-                raise _busy(f"{_BODIES_HELD * gate.max_body:,} bytes of requests at once")
-
+        gate, request, weight = self.gate, Request(scope, receive), _SharedWeight(self.gate)
         try:
             gate.check(request)
         except Refusal as refusal:
@@ -92,13 +102,13 @@ class Keyed:
         gate.requests += 1
         try:
             try:
-                response = await self.handler(request, await read_body(request, gate.max_body, count))
+                response = await self.handler(request, await read_body(request, weight))
             except Exception as error:
                 response = refusal_of(error).response()
             await response(scope, receive, send)
         finally:
             gate.requests -= 1
-            gate.held -= size
+            gate.held -= weight.size
 
 
 def _busy(limit: str) -> Refusal:

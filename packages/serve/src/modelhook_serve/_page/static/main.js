@@ -3,7 +3,7 @@
 import { callView } from "./history/call.js";
 import { listView } from "./history/list.js";
 import { playgroundView } from "./playground/playground.js";
-import { get, hasKey, setKey } from "./shared/api.js";
+import { get, hasKey, setHistoryKey, setKey } from "./shared/api.js";
 import { empty, h, problem } from "./shared/dom.js";
 
 const main = document.querySelector("main");
@@ -15,8 +15,10 @@ let leaving = new AbortController();
 async function route() {
   leaving.abort();
   const { signal } = (leaving = new AbortController());
-  if (location.hash.startsWith("#key=")) {
-    setKey(location.hash.slice("#key=".length));
+  const [, key, historyKey] = location.hash.match(/^#(?:key=(.+?))?(?:&?history=(.+))?$/) ?? [];
+  if (key || historyKey) {
+    if (key) setKey(key);
+    if (historyKey) setHistoryKey(historyKey);
     history.replaceState(null, "", "#/"); // out of the address bar, and so out of bookmarks
     about = null;
   }

@@ -1,9 +1,12 @@
 // Requests to the server. Every address is relative, since the app may be mounted under any path.
 
 const KEY = `modelhook key ${location.pathname}`;
+const HISTORY_KEY = `modelhook history key ${location.pathname}`;
 
+const keep = (name) => (key) => sessionStorage.setItem(name, key.replace(/[^!-~]/g, "?"));
 export const hasKey = () => Boolean(sessionStorage.getItem(KEY));
-export const setKey = (key) => sessionStorage.setItem(KEY, key.replace(/[^!-~]/g, "?"));
+export const setKey = keep(KEY);
+export const setHistoryKey = keep(HISTORY_KEY);
 
 export const get = (path, options) => request(path, options).then(dataOf);
 export const post = (path, data, options) =>
@@ -39,6 +42,7 @@ const dataOf = async (response) => parseExact(await response.text());
 async function request(path, { body, signal } = {}) {
   const headers = {
     authorization: `Bearer ${sessionStorage.getItem(KEY)}`,
+    "x-history-key": sessionStorage.getItem(HISTORY_KEY) ?? sessionStorage.getItem(KEY),
     "content-type": "application/json",
   };
   const response = await fetch(path, { method: body ? "POST" : "GET", headers, body, signal }).catch(() => {
