@@ -56,6 +56,20 @@ def test_a_big_integer_is_not_rounded(number):
     assert modelhook.generate(model, "?", tools=[echo]).messages[2].parts[0].content == Decimal(number)
 
 
+@pytest.mark.parametrize("number", ["9007199254740993.5", "4503599627370497.25", "0." + "9" * 20])
+def test_a_fraction_that_a_float_cannot_hold_is_no_integer(number):
+    got = []
+
+    def take(count: int = 0, rate: float = 0) -> None:
+        got.append((count, rate))
+
+    with pytest.raises(modelhook.OutputError, match="fractional part"):
+        modelhook.generate(scripted(f"[{number}]"), "?", output=list[int], output_retries=0)
+    calls = [ToolCall("take", parse_json(f'{{"{name}": {number}}}')) for name in ("count", "rate")]
+    modelhook.generate(scripted(calls, "Done"), "?", tools=[take])
+    assert got == [(0, float(number))]
+
+
 @pytest.mark.parametrize("number", NUMBERS)
 def test_a_decimal_argument_has_every_digit_even_after_a_pause(number):
     paid = []

@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -12,18 +13,19 @@ from pydantic_core import from_json, to_json
 
 from .exact_json import holds_exact, read_number
 
-_ROUNDED_INTEGER = re.compile(r"\.0(?<=\d{16}\.0)|[eE](?<=\d[eE])[-+]?\d")
+_ROUNDED_INTEGER = re.compile(r"[\d.]{17}|[eE](?<=\d[eE])[-+]?\d")
 
 
-def _with_integers(data: Any) -> Any:
-    """Pydantic takes a whole float below 2**63 for an `int`, though above 2**53 it has been rounded."""
+def _with_integers(data: Any, fraction: Callable[[float], Any]) -> Any:
+    """Pydantic takes a whole float below 2**63 for an `int`, even where only rounding has made it whole."""
     if isinstance(data, dict):
-        return {key: _with_integers(each) for key, each in data.items()}
+        return {key: _with_integers(each, fraction) for key, each in data.items()}
     if isinstance(data, list):
-        return list(map(_with_integers, data))
-    if isinstance(data, float) and 2**53 <= abs(data) <= 2**63:
-        written = Decimal(repr(data))
-        return int(written) if written == int(written) else data
+        return [_with_integers(each, fraction) for each in data]
+    if isinstance(data, float) and data.is_integer() and abs(data) <= 2**63:
+        if (written := Decimal(repr(data))) != int(written):
+            return fraction(data)
+        return int(written) if abs(data) >= 2**53 else data
     return data
 
 
@@ -53,7 +55,7 @@ class JsonType:
 
     def from_data(self, data: Any) -> Any:
         if self._has_int:
-            data = _with_integers(data)
+            data = self._with_exact_integers(data)
         if not (self._has_decimal and holds_exact(data)):
             return self._adapter.validate_json(to_json(data))
         # Pydantic's JSON parser rounds to a float, so it is given the data instead.
@@ -62,3 +64,14 @@ class JsonType:
         except ValidationError:  # a strict type refuses as data some things that it takes as JSON
             self._adapter.validate_json(to_json(data))
             return self._adapter.validate_python(copy.deepcopy(data), strict=False)
+
+    def _with_exact_integers(self, given: Any) -> Any:
+        """Where a float has lost its fraction, a half in its place shows whether an `int` is wanted."""
+        data = _with_integers(given, lambda number: number)
+        if data != (with_halves := _with_integers(given, lambda _: 0.5)):
+            try:
+                self._adapter.validate_json(to_json(with_halves))
+            except ValidationError as error:
+                if any(each["type"] == "int_from_float" for each in error.errors()):
+                    raise
+        return data
