@@ -1,6 +1,7 @@
 """The public names: which there are, and that their annotations can be read and imported."""
 
 import inspect
+import traceback
 import typing
 from pathlib import Path
 
@@ -63,3 +64,8 @@ def test_signatures_resolve_and_use_only_public_types():
                 if not any(cls is public for public in PUBLIC.values()):
                     faults.add(f"{name} ({each.__name__}) uses {cls.__name__}")
     assert not faults, "\n".join(sorted(faults))
+
+
+def test_a_traceback_shows_an_errors_public_name():
+    shown = traceback.format_exception_only(modelhook.ApprovalRequired("Wait."))
+    assert shown == ["modelhook.ApprovalRequired: Wait.\n"]

@@ -230,6 +230,10 @@ __all__ = [
     "use",
 ]
 
+for _exported in map(globals().get, __all__):
+    if isinstance(_exported, type) and issubclass(_exported, Exception):
+        _exported.__module__ = __name__  # a traceback shows the name to catch
+
 
 def __getattr__(name: str) -> ModuleType:
     """What only plugins need loads on first use."""

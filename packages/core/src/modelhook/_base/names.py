@@ -19,7 +19,8 @@ def unknown_name(kind: str, name: str, known: list[str], prefixes: list[str]) ->
         own = ", ".join(each for each in known if each.startswith(f"{provider}/"))
         hint = did_you_mean(name, known) + (f" {provider} has: {own}." if own else "")
     else:
-        hint = did_you_mean(provider, prefixes) or f" No plugin has the prefix {provider!r}."
+        hint = did_you_mean(provider, prefixes)
+        hint = hint or f" No plugin has the prefix {provider!r}. Install the package that offers it."
     return UnknownNameError(f"Unknown {kind} {name!r}.{hint} Installed: {', '.join(prefixes) or 'none'}.")
 
 
