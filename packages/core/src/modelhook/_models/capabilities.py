@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import Field, StrictBool, ValidationError, create_model
+from pydantic import Field, StrictBool, TypeAdapter, ValidationError
 
 from .._base.errors import ConfigError
 from .._base.names import did_you_mean
@@ -62,28 +63,34 @@ class Capabilities:
     if not TYPE_CHECKING:
 
         def __init__(self, **declared):
-            if unknown := min(declared.keys() - _FIELDS.keys(), default=None):
-                raise ConfigError(
-                    f"Unknown capability {unknown!r}.{did_you_mean(unknown, _FIELDS)} "
-                    f"Known: {', '.join(_FIELDS)}."
-                )
-            try:
-                checked = _Checked(**declared)
-            except ValidationError as error:
-                raise ConfigError(f"Bad capability {describe(error)}.") from None
             # Only what is declared is stored, so `vars` tells it from the defaults.
-            vars(self).update({name: getattr(checked, name) for name in declared})
+            vars(self).update({name: _checked(name, value) for name, value in declared.items()})
 
     def overridden_by(self, other: "Capabilities | None") -> Self:
         """These capabilities, except for the fields that were set explicitly on `other`.
 
         Use it to make a changed copy. `dataclasses.replace` would set every field, and so override a probe.
         """
-        return type(self)(**vars(self) | vars(other)) if other and vars(other) else self
+        if not (other and vars(other)):
+            return self
+        merged = object.__new__(type(self))  # both have been checked
+        vars(merged).update(vars(self), **vars(other))
+        return merged
 
 
-_FIELDS: dict[str, Any] = {each.name: (each.type, each.default) for each in fields(Capabilities)}
-_Checked = create_model("Capabilities", **_FIELDS)
+_TYPES: dict[str, Any] = {each.name: each.type for each in fields(Capabilities)}
+_adapter_for = cache(TypeAdapter)
+
+
+def _checked(name: str, value: object) -> Any:
+    if name not in _TYPES:
+        raise ConfigError(
+            f"Unknown capability {name!r}.{did_you_mean(name, _TYPES)} Known: {', '.join(_TYPES)}."
+        )
+    try:
+        return _adapter_for(_TYPES[name]).validate_python(value)
+    except ValidationError as error:
+        raise ConfigError(f"Bad capability {name}: {describe(error)}.") from None
 
 
 def accepts(declared: bool | tuple[str, ...], mime_type: str) -> bool:

@@ -4,6 +4,8 @@ import inspect
 import re
 import textwrap
 
+import docstring_parser
+
 # The parser keeps only the text above the first section, so the sections are cut out here instead.
 _TITLES = "Args|Arguments|(?:Other[ ])?Parameters|Params|Returns|Yields|Raises|Examples?"
 _SECTION = re.compile(
@@ -27,8 +29,6 @@ _ITEM = re.compile(r"^(?:[-*] )?[`*]*(\w+(?:, ?\w+)*)[`*]*(?: ?\(.*?\))?(?: ?:| 
 
 def read(docstring: str) -> tuple[str, dict[str, str]]:
     """All the prose, and what is said of each parameter."""
-    import docstring_parser  # a call without tools need not wait for it
-
     said: list[tuple[str, str | None]] = []
 
     def cut_list(section: re.Match[str]) -> str:

@@ -12,7 +12,6 @@ from pydantic_core import PydanticSerializationError, SchemaError
 
 from .._base.errors import ConfigError
 from .._base.types import JsonType
-from . import docstring as _docstring
 from .callables import docstring_of, layers, name_of, open_signature
 from .kinds import ToolContext, is_context
 
@@ -53,11 +52,13 @@ def _default_is_pydantic(parameter: inspect.Parameter) -> bool:
 
 
 def read_signature(function: Callable[..., Any]) -> Signature:
+    from . import docstring  # a call without tools need not wait for its parser
+
     name = name_of(function)
     *_, source = layers(function)
     if inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source):
         raise ConfigError(f"The tool {name} is a generator. Return its result instead.")
-    description, notes = _docstring.read(docstring_of(function))
+    description, notes = docstring.read(docstring_of(function))
 
     fields: dict[str, Any] = {}
     parameters: list[tuple[str | None, inspect.Parameter]] = []
