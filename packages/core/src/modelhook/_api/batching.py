@@ -65,7 +65,6 @@ class _OffTheClock(RateLimit):
     """One call's use of a rate limit. It waits behind other inputs, which is no part of its `timeout`."""
 
     deadline: Deadline
-    innermost = True
 
     def __init__(self, shared: RateLimit) -> None:
         self._shared = shared

@@ -18,6 +18,8 @@ _DEFAULT_RETRY = Retry()
 
 def stacked(outer: Sequence[Any], inner: Sequence[Any]) -> list[Any]:
     """Two lists of middleware as one. A `Retry` in the inner list takes the place of the outer one's."""
+    if not outer:
+        return list(inner)
     retries = any(isinstance(layer, Retry) for layer in inner)
     kept = [layer for layer in outer if layer not in inner and not (retries and isinstance(layer, Retry))]
     return [*kept, *inner]

@@ -49,13 +49,12 @@ class Scope:
         if not isinstance(call.name, str | None) or not isinstance(call.metadata, Mapping):
             raise ConfigError("name= takes a str, and metadata= takes a dict.")
         self.call = call
-        registry = call.registry
         self.budgets = budgets_in(budget)
         self.turn = 0
         """The number of the latest model turn."""
         self.retrying = False
         """Whether a `Retry` of the program's own has this turn in hand."""
-        self.shared: list[Any] = list(registry.used)
+        self.shared: list[Any] = list(call.registry.used)
         self.outer: list[Scope] = []
         """The calls that this one runs inside, the nearest first."""
         self._counted: dict[int, Usage] = {}  # by identity, since a plugin may pass them on as its own
@@ -68,11 +67,18 @@ class Scope:
         else:
             self.deadline = Deadline(timeout, outer.deadline)
             self._nest(outer, step)
-        own = as_list("middleware", middleware)
-        own = [registry.lookup_middleware(each) if isinstance(each, str) else each for each in own]
+        self.middleware: list[Any] = []
+        self.observers: list[Observer] = [tracing.OBSERVER] if tracing.is_on() else []
+        if middleware is not None or self.shared or self.outer:
+            self._use(as_list("middleware", middleware))
+
+    def _use(self, given: list[Any]) -> None:
+        own = [
+            self.call.registry.lookup_middleware(each) if isinstance(each, str) else each for each in given
+        ]
         self.middleware = list(filter(is_middleware, own))
-        self.observers: list[Observer] = _once(
-            [tracing.OBSERVER] if tracing.is_on() else [],
+        self.observers = _once(
+            self.observers,
             self.outer[0].observers if self.outer else [],
             [each for each in (*self.shared, *own) if isinstance(each, Observer)],
         )
@@ -103,10 +109,11 @@ class Scope:
         """Stops work that no cancellation reached: it blocked the loop, or runs on a tool's thread."""
         subject = f"The call to {self.call.model.id}"
         self.deadline.check(subject)
-        if any(
-            isinstance(each.call.error, asyncio.CancelledError | KeyboardInterrupt) for each in self.outer
-        ):
-            raise DeadlineError(f"{subject} was stopped, since the call that it ran inside was cancelled.")
+        for outer in self.outer:
+            if isinstance(outer.call.error, asyncio.CancelledError | KeyboardInterrupt):
+                raise DeadlineError(
+                    f"{subject} was stopped, since the call that it ran inside was cancelled."
+                )
 
     def book(self, model: Model, registry: Registry, can: Capabilities) -> Attempt:
         """Takes one request out of the budgets."""
