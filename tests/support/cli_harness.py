@@ -41,6 +41,7 @@ def site(tmp_path_factory, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(folder), str(Path(__file__).parent)]))
     monkeypatch.setattr(modelhook.default_registry, "__dict__", vars(modelhook.Registry()))
     monkeypatch.setattr("gc.freeze", lambda: None)  # this process lives on
+    monkeypatch.setattr("gc.set_threshold", lambda _: None)
     monkeypatch.chdir(tmp_path)
     with mock.patch.dict(os.environ):  # the command exports stored keys
         yield folder

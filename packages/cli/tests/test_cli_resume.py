@@ -14,7 +14,7 @@ import pytest
 from cli_harness import cli, posix_only, site, started, wait_until  # noqa: F401
 
 import modelhook
-from modelhook_cli._batch.results import Results
+from modelhook_cli._batch.results import ResultFile
 from modelhook_cli._talk.conversation import Conversation
 
 TOOLS = "plain", "waiting", "guarded"
@@ -46,7 +46,7 @@ class Shop:
         modelhook.define_model("test", "shop", self.answer, capabilities=can)
         for tool in plain, waiting, guarded:
             modelhook.default_registry.define_tool("test", tool)
-        for owner, name in (Results, "add"), (Conversation, "_save"):
+        for owner, name in (ResultFile, "add"), (Conversation, "_save"):
             monkeypatch.setattr(owner, name, self.between_points(getattr(owner, name)))
 
     def between_points(self, save):

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import modelhook
 from modelhook_cli._call import attachments
 from modelhook_cli._call.schemas import schema_of
+from modelhook_cli._terminal.errors import explained
 from modelhook_cli._terminal.text import as_json, escaped
 from modelhook_mock import define_model
 
@@ -384,8 +385,8 @@ def test_a_question_needs_no_command(args, monkeypatch):
     [
         (["modles"], "'models'"),
         (["rnu", "Why is it?"], "'run'"),
-        (["why", "is", "it"], "quotes"),
-        (["what", "is", "it"], "quotes"),
+        (["why", "is", "it"], "put `run` before it"),
+        (["what", "is", "it"], "put `run` before it"),
         (["logs"], "history list"),
         (["-m", "stage/logged", "caht"], "before its flags"),
         (["-m", "stage/logged", "rerank", "query", "one", "two"], "before its flags"),
@@ -514,3 +515,10 @@ def test_a_chat_file_never_grows_past_what_can_be_loaded(monkeypatch):
     assert result.stdout == "x" * 1200 + "\n"
     assert cli(*ask, "two").exit_code == 0
     assert [each.text for each in saved()][:2] == ["one", "one"]
+
+
+def test_errors_name_the_commands_own_remedy():
+    no_key = modelhook.AuthError("Set ACME_API_KEY.")
+    no_plugin = modelhook.UnknownNameError("No plugin has the prefix 'openai'.")
+    assert "`modelhook keys set acme`" in explained(no_key)
+    assert 'pip install ".[openai]"' in explained(no_plugin)

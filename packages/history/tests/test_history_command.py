@@ -115,20 +115,19 @@ modelhook_cli.main()
 @posix_only
 def test_a_waiting_tool_runs_once_however_many_continue_it():
     Path("tools.py").write_text('''
-import os, sys, modelhook
+import os, sys, typing, pydantic, modelhook
 
-def pay():
+def _ready(amount):
+    print("ready", file=sys.stderr, flush=True)
+    os.read(int(os.environ["GO"]), 1)
+    return amount
+
+def pay(amount: typing.Annotated[int, pydantic.AfterValidator(_ready)]):
     """Pay."""
     print("paid", file=open("effects", "a"), flush=True)
 
 async def _answer(request):
-    yield "Done." if request.messages[-1].tool_results else modelhook.ToolCall("pay")
-
-def _ready():
-    print("ready", file=sys.stderr, flush=True)
-    os.read(int(os.environ["GO"]), 1)
-
-pay = modelhook.tool(pay, confirm=lambda call: bool(_ready()))
+    yield "Done." if request.messages[-1].tool_results else modelhook.ToolCall("pay", {"amount": 5})
 ''')
     Path("run.py").write_text("""
 import modelhook, modelhook_cli, tools

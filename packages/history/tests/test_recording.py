@@ -291,6 +291,39 @@ def test_delete_asks_about_later_calls_that_hold_the_text(recording, raw):
     assert recording.show(recording.list()[0].id).messages == chat.messages[:2]
 
 
+def test_delete_knows_later_calls_that_were_trimmed_or_sent_back_by_a_client(recording, raw):
+    chat = modelhook.Chat(
+        scripted("One.", [ToolCall("look")], "Two.", "Three."),
+        keep=1,
+        tools=[modelhook.tool(lambda: 1, name="look")],
+    )
+    for prompt in ("Hello", "zebra", "Bye"):
+        chat.send(prompt)
+    copied = [Message.user("Hello"), Message.model("One."), Message.user("zebra"), Message.model("Two.")]
+    generate("mock/echo", "More", messages=copied, system="It is Monday.")
+    assert recording.delete(text="zebra", later=True) == 3
+    assert b"zebra" not in raw()
+
+
+def test_the_same_words_in_another_conversation_make_no_later_call(recording):
+    for order in "Cancel order 1", "Cancel order 2":
+        chat = modelhook.Chat(scripted("Sure?", "Done.", "Bye."))
+        for prompt in order, "Yes", "Thanks":
+            chat.send(prompt)
+    assert recording.delete(recording.search("yes")[-1].id, later=True) == 2
+
+
+def test_a_role_that_cannot_wipe_the_tables_is_told_so(real_postgres):
+    import psycopg
+
+    with History(real_postgres) as owner, psycopg.connect(real_postgres, autocommit=True) as connection:
+        generate("mock/echo", "zebra", middleware=[owner])
+        role = f"writer_{os.urandom(4).hex()}"
+        connection.execute(f"CREATE ROLE {role} LOGIN IN ROLE pg_read_all_data, pg_write_all_data")
+        with History(f"{real_postgres}&user={role}") as other, pytest.raises(HistoryError, match="owns"):
+            other.delete(all=True)
+
+
 def test_an_unfinished_call_shows_the_tool_that_has_started(recording):
     seen = []
 

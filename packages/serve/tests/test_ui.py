@@ -136,6 +136,19 @@ def test_the_owners_rule_still_holds_after_the_client_has_answered(pay, paid):
     assert [each["state"] for each in chat.tools()] == ["output-available", "output-denied"]
 
 
+def test_a_declined_call_does_not_run_once_it_no_longer_needs_approval(paid):
+    checks = iter([True])
+    pay = modelhook.tool(
+        lambda amount: paid.append(amount), name="pay", confirm=lambda _: next(checks, False)
+    )
+    with serving([ServedModel(scripted(paying(5), "Fine."), tools=[pay], approved=["other"])]) as site:
+        chat = UiChat(site)
+        chat.say("Pay")
+        chat.answer(chat.tools()[0], False)
+        chat.send()
+    assert (paid, chat.text) == ([], "Fine.")
+
+
 def test_an_unanswered_call_is_asked_about_again(pay, paid):
     with serving([ServedModel(scripted([paying(5), paying(7)], "Done."), tools=[pay])]) as site:
         chat = UiChat(site)

@@ -67,9 +67,7 @@ class _Main(click.Group):
             return None
         found = _plugins.command(cmd_name)
         if found is None:
-            hint = _ELSEWHERE.get(cmd_name) or (
-                f"{_near(cmd_name)} To ask a model, put the question in quotes, or use `modelhook run`."
-            )
+            hint = _ELSEWHERE.get(cmd_name) or f"{_near(cmd_name)} To ask a model, put `run` before it."
             ctx.fail(f"No such command {cmd_name!r}.{hint}")
         if type(found) is click.Group and not found.commands:
             ctx.fail(f"The plugin {cmd_name!r} adds no commands.")

@@ -1,5 +1,6 @@
 """The commands and their flags. What they do is imported when they run."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -124,6 +125,7 @@ def run(**flags: Any) -> None:
 
     Standard input goes before PROMPT. In a pipe, standard output is the answer alone.
     """
+    gc.set_threshold(100_000)  # most of one call is imports, which leave no garbage to look for
     from ._talk.conversation import run
 
     run(**flags)

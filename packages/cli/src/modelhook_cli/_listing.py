@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import EntryPoint
@@ -26,7 +26,7 @@ from modelhook import default_registry as registry
 from . import _plugins, settings
 from ._call.tools import tools_of
 from ._terminal.errors import explained
-from ._terminal.text import as_json, note, one_line, tool_prints_aside
+from ._terminal.text import as_json, note, one_line, print_table, tool_prints_aside
 
 _PROBES_AT_ONCE = 8
 _COMPLETION_SECONDS = 1
@@ -46,13 +46,11 @@ def _prefixes() -> list[str]:
     return sorted(plugins.installed())
 
 
-def _print(rows: list[dict[str, Any]], json: bool, cells: Iterable[Sequence[str]]) -> None:
+def _print(rows: list[dict[str, Any]], json: bool, cells: Callable[[dict[str, Any]], list[str]]) -> None:
     if json:
-        return click.echo(as_json(rows, indent=2))
-    table = [[one_line(cell) for cell in row] for row in cells]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+        click.echo(as_json(rows, indent=2))
+    else:
+        print_table(list(map(cells, rows)))
 
 
 def show_plugins(json: bool) -> None:
@@ -62,18 +60,11 @@ def show_plugins(json: bool) -> None:
             for group in (_plugins.PLUGINS, *_OTHER_GROUPS)
             for name, entries in sorted(plugins.installed(group).items())
         ]
-    _print(
-        rows,
-        json,
-        (
-            [
-                row["name"],
-                f"{row['package']} {row['version']}",
-                f"BROKEN: {row['error']}" if row["error"] else "; ".join(row["offers"]) or "nothing",
-            ]
-            for row in rows
-        ),
-    )
+    _print(rows, json, lambda row: [row["name"], f"{row['package']} {row['version']}", _state(row)])
+
+
+def _state(row: dict[str, Any]) -> str:
+    return f"BROKEN: {row['error']}" if row["error"] else "; ".join(row["offers"]) or "nothing"
 
 
 def _plugin(group: str, name: str, entries: list[EntryPoint]) -> dict[str, Any]:
@@ -128,11 +119,7 @@ def show_models(provider: str | None, timeout: float, json: bool) -> None:
     rows = [row for found, _ in answers for row in found]
     for row in rows:
         row["aliases"] = [alias for alias, model in stored.aliases.items() if model == row["id"]]
-    _print(
-        rows,
-        json,
-        ([", ".join([row["id"], *row["aliases"]]), _abilities(row["capabilities"])] for row in rows),
-    )
+    _print(rows, json, lambda row: [", ".join([row["id"], *row["aliases"]]), _abilities(row["capabilities"])])
     for prefix, (_, error) in zip(prefixes, answers, strict=True):
         if error is not None:
             if provider:
@@ -208,7 +195,7 @@ def show_tools(tools: Sequence[str], toolsets: Sequence[tuple[str, str]], json: 
             rows += [_tool(each.name, each) for each in listed]
         if not tools and not toolsets:
             rows = [_tool(name, tool) for name, tool in _installed_tools().items()]
-    _print(rows, json, ([row["name"], row["works_with"], _summary(row)] for row in rows))
+    _print(rows, json, lambda row: [row["name"], row["works_with"], _summary(row)])
 
 
 def _installed_tools() -> dict[str, Tool | ServerTool | Toolset]:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from modelhook import ApprovalRequired, Chat, InputError, Message, Model, Prompt, ToolCall, lookup_model
 
+from . import _store
 from ._errors import ConversationConflict, HistoryError
 from ._place import Place, in_thread
 
@@ -29,14 +30,12 @@ class StoredChat(Chat[T]):
     """
 
     def __init__(self, place: Place, id: str, model: str | Model, **options: Any) -> None:
-        from ._store import conversations
-
         super().__init__(model, **options)
         self.id = id
         self._place = place
         self._given = options
         self._ending: asyncio.Event | None = None  # of a stream that its reader has left
-        self._copy, shown = conversations.load(place.database, id)
+        self._copy, shown = _store.conversations.load(place.database, id)
         if shown:
             self._adopt(shown)
         self._unchanged = list(self.messages)
@@ -70,13 +69,11 @@ class _Turn:
     """One call. Its steps run on threads that no cancellation stops, so one that comes late does nothing."""
 
     def __init__(self, chat: StoredChat[Any], prompt: Prompt | None, options: dict[str, Any]) -> None:
-        from ._store.claim import Claim
-
         self._chat, self._resuming, self._options = chat, prompt is None, options
         registry = options.get("registry") or chat._given.get("registry")
         model = options.get("model") or chat.model
         model = model if isinstance(model, Model) else lookup_model(model, registry=registry)
-        self._claim = Claim(chat._place.database, chat.id, model, registry or model.registry)
+        self._claim = _store.claim.Claim(chat._place.database, chat.id, model, registry or model.registry)
         self._one_at_a_time = threading.Lock()
         self._numbers = itertools.count(1)
         self._last: float = 0

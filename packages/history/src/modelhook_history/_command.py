@@ -1,7 +1,7 @@
 """`modelhook history`."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any, get_args
@@ -10,7 +10,7 @@ import click
 
 from modelhook import InputError, Media, Message, Text, Thinking, ToolCall, ToolResult, Usage
 from modelhook_cli import settings
-from modelhook_cli.text import as_json, escaped, note, one_line
+from modelhook_cli.text import as_json, dollars, escaped, note, one_line, print_table
 
 from ._continuing import NAME
 from ._history import History
@@ -33,31 +33,20 @@ def _when(text: str) -> date:
         ) from None
 
 
-def _options(*options: Any) -> Callable[[Any], Any]:
-    def add(command: Any) -> Any:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return add
-
-
-_json = click.option("--json", is_flag=True, help="Print JSON.")
-_text = click.option("--text", help="Only calls that hold these words.")
-_filters = _options(
-    click.option("-m", "--model", help="Only calls to this model."),
-    click.option("--name", help="Only calls with this name."),
-    click.option("--status", type=click.Choice(get_args(Status))),
-    click.option("--since", type=_when, metavar="WHEN", help="A date, a time, today, yesterday, 2h or 7d."),
-    click.option("--until", type=_when, metavar="WHEN", help="The same. A date includes all of that day."),
-    click.option(
-        "--metadata", nargs=2, multiple=True, metavar="KEY VALUE", help="Only calls with this value."
-    ),
-)
-_paging = _options(
-    click.option("-n", "--limit", type=click.IntRange(1), default=20, show_default=True, help="How many."),
-    click.option("--before", metavar="ID", help="Go on after this call."),
-)
+_JSON = click.Option(["--json"], is_flag=True, help="Print JSON.")
+_TEXT = click.Option(["--text"], help="Only calls that hold these words.")
+_FILTERS = [
+    click.Option(["-m", "--model"], help="Only calls to this model."),
+    click.Option(["--name"], help="Only calls with this name."),
+    click.Option(["--status"], type=click.Choice(get_args(Status))),
+    click.Option(["--since"], type=_when, metavar="WHEN", help="A date, a time, today, yesterday, 2h or 7d."),
+    click.Option(["--until"], type=_when, metavar="WHEN", help="The same. A date includes all of that day."),
+    click.Option(["--metadata"], nargs=2, multiple=True, metavar="KEY VALUE", help="Only calls with this."),
+]
+_PAGING = [
+    click.Option(["-n", "--limit"], type=click.IntRange(1), default=20, show_default=True, help="How many."),
+    click.Option(["--before"], metavar="ID", help="Go on after this call."),
+]
 
 
 def _chosen(model: str | None, metadata: Sequence[tuple[str, str]], **flags: Any) -> Any:
@@ -95,8 +84,7 @@ def path() -> None:
     click.echo(History().location)
 
 
-@history.command("list")
-@_options(_text, _filters, _paging, _json)
+@history.command("list", params=[_TEXT, *_FILTERS, *_PAGING, _JSON])
 def list_calls(json: bool, **flags: Any) -> None:
     """List the newest calls."""
     calls = History().list(**_chosen(**flags))
@@ -114,21 +102,19 @@ def list_calls(json: bool, **flags: Any) -> None:
         ]
         for each in calls
     ]
-    _table(rows, 5)
+    print_table(rows)
 
 
-@history.command()
+@history.command(params=[*_FILTERS, *_PAGING, _JSON])
 @click.argument("words", nargs=-1, required=True)
-@_options(_filters, _paging, _json)
 @click.pass_context
 def search(ctx: click.Context, /, words: Sequence[str], **flags: Any) -> None:
     """List the newest calls that hold all these words."""
     ctx.invoke(list_calls, text=" ".join(words), **flags)
 
 
-@history.command()
+@history.command(params=[_JSON])
 @click.argument("id", required=False)
-@_json
 def show(id: str | None, json: bool) -> None:
     """Show one call whole, by default the newest. The start of an id is enough."""
     stored = History()
@@ -146,8 +132,7 @@ def show(id: str | None, json: bool) -> None:
             click.echo("\n".join(f"  {line}" for line in escaped(text).splitlines()))
 
 
-@history.command()
-@_options(_text, _filters, _json)
+@history.command(params=[_TEXT, *_FILTERS, _JSON])
 def usage(json: bool, **flags: Any) -> None:
     """Total the tokens and cost, by day and model."""
     days = History().usage(**_chosen(**flags))
@@ -162,7 +147,7 @@ def usage(json: bool, **flags: Any) -> None:
             f"{requests:,}",
             f"{about}{spent.input_tokens:,}",
             f"{about}{spent.output_tokens:,}",
-            _dollars(cost),
+            dollars(cost),
         ]
 
     costs = [each.cost for each in days if each.cost is not None]
@@ -172,12 +157,11 @@ def usage(json: bool, **flags: Any) -> None:
         *([str(each.day), each.model, *figures(each.requests, each.usage, each.cost)] for each in days),
         ["total", "", *figures(sum(d.requests for d in days), sum((d.usage for d in days), Usage()), total)],
     ]
-    _table(rows, 2)
+    print_table(rows, text_columns=2)
 
 
-@history.command()
+@history.command(params=[_TEXT, *_FILTERS, _JSON])
 @click.argument("ids", metavar="[ID]...", nargs=-1)
-@_options(_text, _filters, _json)
 @click.option("--all", is_flag=True, help="Every call.")
 @click.option("--later/--keep-later", default=None, help="Whether later calls in their conversations go too.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
@@ -202,34 +186,13 @@ def _cut(text: str, width: int = 36) -> str:
     return text if len(text) <= width else f"{text[: width - 3]}..."
 
 
-def _dollars(cost: Decimal | None) -> str:
-    return (
-        "unknown"
-        if cost is None
-        else f"${cost:,.4f}"
-        if cost >= Decimal("0.001")
-        else f"${cost.normalize():f}"
-    )
-
-
-def _table(rows: list[list[str]], text_columns: int) -> None:
-    rows = [list(map(one_line, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = [
-            cell.ljust(widths[at]) if at < text_columns else cell.rjust(widths[at])
-            for at, cell in enumerate(row)
-        ]
-        click.echo("  ".join(cells).rstrip())
-
-
 def _steps(step: StepRecord, indent: str = "") -> Iterator[str]:
     facts: list[str | None] = []
     if isinstance(step, CallRecord | AttemptRecord):
         title = f"{step.kind} {step.model}" if isinstance(step, CallRecord) else f"request to {step.model}"
         extra = step.metadata if isinstance(step, CallRecord) else step.options
         tokens = (
-            f"{step.usage.input_tokens:,} in, {step.usage.output_tokens:,} out, cost {_dollars(step.cost)}"
+            f"{step.usage.input_tokens:,} in, {step.usage.output_tokens:,} out, cost {dollars(step.cost)}"
         )
         facts = [title, getattr(step, "name", None), tokens, as_json(extra) if extra else None]
     elif isinstance(step, ToolRecord):

@@ -11,6 +11,7 @@ from typing import Any, Self, Unpack
 
 from modelhook import Message, Model, Observer, Step, current_call
 
+from . import _store
 from ._chat import StoredChat
 from ._errors import HistoryError
 from ._place import Place, async_twin, in_thread
@@ -60,9 +61,7 @@ class History(Observer):
 
     def _record(self, node: Node, so_far: Sequence[Message] | None = None) -> None:
         try:
-            from ._store import recording
-
-            recording.record(self._place.database, node, so_far)
+            _store.recording.record(self._place.database, node, so_far)
         except Exception as error:
             log.error("This call was not recorded. %s", error, exc_info=not isinstance(error, HistoryError))
 
@@ -73,9 +72,7 @@ class History(Observer):
 
         A call made inside another is not listed, since it is part of that one.
         """
-        from ._store import calls
-
-        return calls.listing(self._place.database, limit, before, filters)
+        return _store.calls.listing(self._place.database, limit, before, filters)
 
     def search(self, text: str, **options: Any) -> builtins.list[CallSummary]:
         """The newest calls that hold all these words. It takes the options of `list`."""
@@ -83,15 +80,11 @@ class History(Observer):
 
     def show(self, id: str) -> CallRecord:
         """One call, whole. The start of its id is enough. An unknown id raises `InputError`."""
-        from ._store import calls
-
-        return calls.show(self._place.database, id)
+        return _store.calls.show(self._place.database, id)
 
     def usage(self, **filters: Unpack[Filters]) -> builtins.list[DayUsage]:
         """The requests, tokens and cost of the calls that match, by day and by the model that answered."""
-        from ._store import calls
-
-        return calls.usage(self._place.database, filters)
+        return _store.calls.usage(self._place.database, filters)
 
     def delete(
         self, *ids: str, all: bool = False, later: bool | None = None, **filters: Unpack[Filters]
@@ -101,9 +94,7 @@ class History(Observer):
         Later calls in a conversation hold the text of earlier ones. If a call chosen by id or by `text` has
         such calls, this raises `InputError`, unless `later` says whether to remove them too.
         """
-        from ._store import deleting
-
-        return deleting.delete_calls(self._place.database, ids, all, later, filters)
+        return _store.deleting.delete_calls(self._place.database, ids, all, later, filters)
 
     def chat(self, id: str, model: str | Model, **options: Any) -> StoredChat[Any]:
         """Opens the conversation with this id, or begins it. It takes the options of `modelhook.Chat`."""
@@ -111,39 +102,27 @@ class History(Observer):
 
     def conversations(self, *, limit: int = 20, before: str | None = None) -> builtins.list[Conversation]:
         """The stored conversations, the last used first. For the next page, pass the last id as `before`."""
-        from ._store import conversations
-
-        return conversations.listing(self._place.database, limit, before)
+        return _store.conversations.listing(self._place.database, limit, before)
 
     def conversation(self, id: str) -> Conversation | None:
         """The state of one conversation, or None if there is none with this id."""
-        from ._store import conversations
-
-        return conversations.find(self._place.database, id)
+        return _store.conversations.find(self._place.database, id)
 
     def messages(self, id: str) -> builtins.list[Message]:
         """A conversation's messages. While its tools run, their results are left out."""
-        from ._store import conversations
-
-        return conversations.load(self._place.database, id)[1]
+        return _store.conversations.load(self._place.database, id)[1]
 
     def pending(self, id: str | None = None) -> builtins.list[Pending]:
         """The tool calls that wait for approval, in one conversation or in all, the oldest first."""
-        from ._store import conversations
-
-        return conversations.pending(self._place.database, id)
+        return _store.conversations.pending(self._place.database, id)
 
     def answer(self, id: str, call_id: str, answer: Answer) -> None:
         """Stores the answer to a pending call, for the conversation's next `send()` in any process."""
-        from ._store import conversations
-
-        conversations.answer(self._place.database, id, call_id, answer)
+        _store.conversations.answer(self._place.database, id, call_id, answer)
 
     def delete_conversation(self, id: str) -> bool:
         """Removes a conversation and its recorded calls, as `delete` does. Returns whether there was one."""
-        from ._store import deleting
-
-        return deleting.delete_conversation(self._place.database, id)
+        return _store.deleting.delete_conversation(self._place.database, id)
 
     def close(self) -> None:
         """Closes the connections that are not in use. They open again when they are needed."""

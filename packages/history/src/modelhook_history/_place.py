@@ -8,12 +8,11 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from modelhook import ConfigError
 
-if TYPE_CHECKING:
-    from ._store.database import Database
+from . import _store
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -37,10 +36,8 @@ class Place:
         return platformdirs.user_data_path("modelhook", appauthor=False) / "history.db"
 
     @property
-    def database(self) -> Database:
-        from ._store.database import database_at
-
-        return database_at(self.location)
+    def database(self) -> _store.database.Database:
+        return _store.database.database_at(self.location)
 
 
 def _checked(given: str | os.PathLike[str]) -> Path | str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from . import _store
 from ._place import Place, async_twin
 
 
@@ -13,39 +14,27 @@ class Shared:
 
     def put(self, key: str, text: str, seconds: float) -> None:
         """Keeps a text for that long, in place of any other with this key."""
-        from ._store import expiring
-
-        expiring.put(self._place.database, key, text, seconds, replace=True)
+        _store.expiring.put(self._place.database, key, text, seconds, replace=True)
 
     def add(self, key: str, text: str, seconds: float) -> bool:
         """`put`, unless the key is in use. Of several processes that try at once, one gets True."""
-        from ._store import expiring
-
-        return expiring.put(self._place.database, key, text, seconds, replace=False)
+        return _store.expiring.put(self._place.database, key, text, seconds, replace=False)
 
     def get(self, key: str) -> str | None:
         """The text, or None if there is none or it has expired."""
-        from ._store import expiring
-
-        return expiring.get_many(self._place.database, [key]).get(key)
+        return _store.expiring.get_many(self._place.database, [key]).get(key)
 
     def get_many(self, keys: Iterable[str]) -> dict[str, str]:
         """The texts of those keys that have one."""
-        from ._store import expiring
-
-        return expiring.get_many(self._place.database, keys)
+        return _store.expiring.get_many(self._place.database, keys)
 
     def find(self, prefix: str) -> dict[str, str]:
         """The texts whose keys start so."""
-        from ._store import expiring
-
-        return expiring.find(self._place.database, prefix)
+        return _store.expiring.find(self._place.database, prefix)
 
     def take(self, key: str) -> str | None:
         """Gets the text and removes it. Of several processes that try at once, one gets it."""
-        from ._store import expiring
-
-        return expiring.take(self._place.database, key)
+        return _store.expiring.take(self._place.database, key)
 
     def delete(self, key: str) -> None:
         """Removes the text, if there is one."""

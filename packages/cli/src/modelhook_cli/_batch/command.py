@@ -26,7 +26,7 @@ from .._terminal.text import note, tool_prints_aside
 from . import export, progress
 from .progress import Tally
 from .prompts import RowPrompt
-from .results import Results, hides_its_calls, is_begun
+from .results import ResultFile, hides_its_calls, is_begun
 from .rows import folder_rows, read_rows, refuse_other_formats
 from .steps import Task
 from .table import Row, Table
@@ -102,7 +102,7 @@ def run_batch(
         if kept != path:
             stack.enter_context(claimed(str(kept)))
         job = _job(found.id, prompt, wanted, options, flags["toolsets"])
-        results = stack.enter_context(closing(Results(kept, job)))
+        results = stack.enter_context(closing(ResultFile(kept, job)))
         plan = stack.enter_context(tempfile.TemporaryFile())
         table = Table(prompt.columns, prompt.optional)
         # One file of many may be of a kind that the model does not take.
@@ -131,7 +131,7 @@ def run_batch(
     if tally.failed:
         cause = f"Stopped early. {tally.doom}" if tally.doom else tally.first_error
         raise ModelhookError(
-            f"{cause.rstrip('.')}. Run it again to do only the rows that are left."
+            f"{cause.rstrip('.')}. The next run does only the rows that are left."
         ) from tally.sample
 
 
@@ -167,7 +167,7 @@ def _plan(
     rows: Iterator[Row | None],
     prompt: RowPrompt,
     has_tools: bool,
-    results: Results,
+    results: ResultFile,
     plan: IO[bytes],
     tally: Tally,
 ) -> None:

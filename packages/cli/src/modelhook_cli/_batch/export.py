@@ -13,7 +13,7 @@ from modelhook import InputError, dump_json
 
 from .._files import replacing
 from .._terminal.text import as_json, note
-from .results import Results, holds_results
+from .results import ResultFile, holds_results
 from .table import Row, Shown, Table, folded
 
 NOT_WRITTEN = (".xlsm", ".md", ".html", ".htm", ".xml", ".yaml", ".yml", ".db", ".sqlite", ".sqlite3")
@@ -53,7 +53,7 @@ def export(
     output: Path,
     table: Table,
     rows: Iterable[tuple[int, Row]],
-    results: Results,
+    results: ResultFile,
     schema: dict[str, Any] | None,
 ) -> None:
     suffix = output.suffix.lower()
@@ -70,7 +70,7 @@ def export(
 
 
 def _cells(
-    table: Table, rows: Iterable[tuple[int, Row]], results: Results, schema: dict[str, Any] | None
+    table: Table, rows: Iterable[tuple[int, Row]], results: ResultFile, schema: dict[str, Any] | None
 ) -> Iterator[list[Any]]:
     fields = list((schema or {}).get("properties") or ())
     extras = ["media"] if results.has_media else []
@@ -99,7 +99,7 @@ def _text(value: Any) -> str:
     return text.encode(errors="backslashreplace").decode()  # a lone surrogate fits no file
 
 
-def _write_json(file: BinaryIO, results: Results) -> None:
+def _write_json(file: BinaryIO, results: ResultFile) -> None:
     file.write(b"[")
     for index, line in enumerate(results):
         line.pop("conversation", None)

@@ -11,9 +11,9 @@ from typing import Any
 import modelhook
 from modelhook import BlockedError, ContextLengthError, InputError, ModelhookError, Reply
 
-from .._call.record import dollars, worth_telling
+from .._call.record import worth_telling
 from .._terminal.errors import explained
-from .._terminal.text import note, stderr
+from .._terminal.text import dollars, note, stderr
 
 _DOOMS_EVERY_ROW = (
     modelhook.ApprovalRequired,

@@ -39,7 +39,7 @@ def hides_its_calls(line: dict[str, Any]) -> bool:
     return bool(line["error"] and line.get("usage") and "cost" not in line)
 
 
-class Results:
+class ResultFile:
     """Keeps only the position of each row's newest line: 8 bytes a row."""
 
     def __init__(self, path: Path, job: dict[str, str]) -> None:

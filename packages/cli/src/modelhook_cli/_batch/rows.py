@@ -9,7 +9,7 @@ from pathlib import Path
 from modelhook import ConfigError, InputError
 
 from .read_text import text_rows
-from .results import Results, is_begun
+from .results import ResultFile, is_begun
 from .table import Row, Table, lacking
 
 FILE = "file"
@@ -56,7 +56,7 @@ def read_rows(source: str, table: Table, encoding: str, sheet: str | None) -> It
         raise InputError(f"{source}: {error}") from None
 
 
-def folder_rows(folder: str, table: Table, results: Results) -> Iterator[Row | None]:
+def folder_rows(folder: str, table: Table, results: ResultFile) -> Iterator[Row | None]:
     """A row for each file at any depth. A file keeps its row number, and None stands for a free one."""
     if set(table.used) - {FILE}:
         raise InputError(f"{folder}: a folder has {lacking(table.used, [FILE])}")

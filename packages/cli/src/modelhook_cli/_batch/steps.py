@@ -11,7 +11,6 @@ from modelhook import (
     ModelhookError,
     Options,
     Reply,
-    ToolCall,
     dump_json,
     dump_messages,
     load_messages,
@@ -21,7 +20,7 @@ from modelhook import (
 from .._call.media import save_media
 from .._call.record import calls_in, record, spending
 from .._terminal.errors import explained
-from .results import Results
+from .results import ResultFile
 from .table import Row
 
 _UNFINISHED = {"type": "Unfinished", "message": "The batch stopped while this row was under way."}
@@ -31,7 +30,7 @@ _UNFINISHED = {"type": "Unfinished", "message": "The batch stopped while this ro
 class Task:
     row: int
     input: Row
-    results: Results
+    results: ResultFile
     opening: list[Message] | ModelhookError = field(default_factory=list)
     """The prompt, or why the row has none."""
     steps: list[Message] = field(default_factory=list)
@@ -102,5 +101,5 @@ class Task:
 
 def _calls(steps: Sequence[Message]) -> list[dict[str, Any]]:
     results = {result.id: result for each in steps for result in each.tool_results}
-    calls: list[ToolCall] = [call for each in steps for call in each.tool_calls]
+    calls = [call for each in steps for call in each.tool_calls]
     return [{"name": call.name, "arguments": call.arguments, "started": call.id in results} for call in calls]

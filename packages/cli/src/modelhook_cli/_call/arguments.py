@@ -8,6 +8,7 @@ from typing import Any, cast, get_args, get_origin
 
 import click
 from click.core import ParameterSource
+from pydantic import TypeAdapter, ValidationError
 
 from modelhook import Fallback, Model, Options
 
@@ -83,8 +84,6 @@ def config_of(config_type: type[Any], pairs: Pairs) -> dict[str, Any]:
 
 
 def _value(text: str, annotation: Any) -> Any:
-    from pydantic import TypeAdapter, ValidationError
-
     readings: list[Any] = [text]
     with suppress(ValueError, RecursionError):
         readings.insert(0, json.loads(text))

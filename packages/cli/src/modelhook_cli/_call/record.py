@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from decimal import Decimal
 from typing import Any
 
 import modelhook
 from modelhook import Adjustment, Part, Reply, ServerToolCall, ToolCall, Usage
+
+from .._terminal.text import dollars
 
 _OPENING_FENCE = re.compile(r"^( *)(`{3,}(?=[^`\n]*$)|~{3,}).*\n", re.MULTILINE)
 
@@ -45,18 +46,13 @@ def spending(spent: Sequence[Usage]) -> dict[str, Any]:
     }
 
 
-def dollars(cost: Decimal) -> str:
-    """Cents, or three figures of a smaller sum."""
-    return f"${cost:,.{max(2, 2 - cost.adjusted()) if cost else 2}f}"
-
-
 def usage_line(spent: Sequence[Usage]) -> str:
     total, cost = sum(spent, Usage()), modelhook.cost_of(spent)
     cached = f" ({total.cached_tokens:,} cached)" if total.cached_tokens else ""
     thinking = f" ({total.thinking_tokens:,} thinking)" if total.thinking_tokens else ""
     return (
         f"Tokens{', estimated' if total.estimated else ''}: {total.input_tokens:,} in{cached}, "
-        f"{total.output_tokens:,} out{thinking}. Cost: {'not known' if cost is None else dollars(cost)}."
+        f"{total.output_tokens:,} out{thinking}. Cost: {dollars(cost)}."
     )
 
 

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import click
@@ -11,6 +11,7 @@ import click
 from modelhook import InputError, Media, ModelhookError
 
 from .._call.attachments import attachments, input_text
+from .._call.record import usage_line
 from .._files import size_limit
 from .._terminal.errors import explained
 from .._terminal.text import note
@@ -48,7 +49,7 @@ class _Session:
                 conversation.switch_model(argument)
             note(conversation.model.id, dim=True)
         elif command == "/usage":
-            note(conversation.total_usage(), dim=True)
+            note(usage_line(conversation.spent), dim=True)
         elif command == "/save":
             conversation.save_as(argument)
             note(f"Saving in {argument}.", dim=True)
@@ -80,7 +81,8 @@ class _Session:
 def talk(attach: Sequence[str], **flags: Any) -> None:
     """A person can try again after an error. A script that is piped in stops at the first."""
     typing = sys.stdin.isatty()
-    with Conversation.opened(name="modelhook chat", **flags) as conversation:
+    with ExitStack() as claims:
+        conversation = Conversation(claims, name="modelhook chat", **flags)
         session = _Session(conversation, attach, typing)
         if typing:
             _start_typing()

@@ -1,12 +1,13 @@
 """`modelhook run`, and the conversation behind it and `modelhook chat`."""
 
 import errno
+import gc
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TextIO
+from typing import Any, TextIO
 
 import click
 
@@ -87,14 +88,8 @@ class Conversation:
         self._shows_usage = usage
         self._extract = extract
         self._json = json
-        self._spent: list[Usage] = []
+        self.spent: list[Usage] = []
         self._unsaved: InputError | None = None
-
-    @classmethod
-    @contextmanager
-    def opened(cls, **flags: Any) -> Iterator[Self]:
-        with ExitStack() as claims:
-            yield cls(claims, **flags)
 
     def _begin(self, messages: Sequence[Message]) -> None:
         options: Any = {**self._options, "messages": messages, "on_change": self._save}
@@ -149,9 +144,6 @@ class Conversation:
         if self._unsaved:
             raise self._unsaved
 
-    def total_usage(self) -> str:
-        return usage_line(self._spent)
-
     def _save(self, messages: Sequence[Message]) -> None:
         """If this fails, no further tool runs, but a finished answer is still shown."""
         self._unsaved = None
@@ -175,11 +167,11 @@ class Conversation:
                 if not self._json and view.held:
                     view.write(self._answer_in(reply))
             except ModelhookError as error:
-                self._spent += error.spent
+                self.spent += error.spent
                 raise
             finally:
                 view.settle()
-        self._spent += reply.spent
+        self.spent += reply.spent
         media = save_media(reply.parts, *self._media_name)
         if self._json:
             click.echo(as_json(record(reply, media), indent=2))
@@ -250,7 +242,10 @@ def _load(path: Path | None) -> list[Message]:
 
 
 def run(prompt: Sequence[str], attach: Sequence[str], **flags: Any) -> None:
-    with Conversation.opened(name="modelhook run", **flags) as conversation:
+    with ExitStack() as claims:
+        conversation = Conversation(claims, name="modelhook run", **flags)
         with tool_prints_aside():
             media = [media for each in attach for media in attachments(each)]
         conversation.answer(conversation.prompt_of(media, piped_text(), " ".join(prompt)))
+    if not flags["tools"]:  # a tool may have left a file for the collector to flush
+        gc.freeze()  # so that the exit does not walk all that the call has imported

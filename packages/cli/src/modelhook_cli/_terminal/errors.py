@@ -1,6 +1,7 @@
 """Any failure as a line or two."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -23,7 +24,7 @@ _FLAGS = {
 
 
 def explained(error: BaseException) -> str:
-    from modelhook import ApprovalRequired, ModelhookError, PluginError, ToolFailed
+    from modelhook import ApprovalRequired, AuthError, ModelhookError, PluginError, ToolFailed
 
     if isinstance(error, ApprovalRequired) and error.calls:
         names = list(dict.fromkeys(call.name for call in error.calls))
@@ -33,6 +34,10 @@ def explained(error: BaseException) -> str:
         text = " ".join([str(error), *getattr(error, "__notes__", ())])
         for argument, flag in _FLAGS.items():
             text = text.replace(argument, flag)
+        if isinstance(error, AuthError) and (variable := re.search(r"(\w+)_API_KEY", text)):
+            text += f" `modelhook keys set {variable[1].lower()}` stores a key."
+        if extra := re.search(r"No plugin has the prefix '(openai|anthropic|llm)'", text):
+            text += f' In your clone of modelhook, run: pip install ".[{extra[1]}]"'
         if isinstance(error, PluginError | ToolFailed) and error.__cause__:
             text = f"{text.rstrip('.')}. {_WHERE}"
     elif isinstance(error, OSError) and error.strerror:

@@ -3,8 +3,9 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from decimal import Decimal
 from typing import Any, TextIO
 
 import click
@@ -44,6 +45,20 @@ def as_json(data: Any, indent: int | None = None) -> str:
     if indent and text == json.dumps(plain := json.loads(text), ensure_ascii=False):  # so no digit is lost
         text = json.dumps(plain, ensure_ascii=False, indent=indent)
     return "\n".join(map(visible, text.split("\n")))
+
+
+def dollars(cost: Decimal | None) -> str:
+    """Cents, or three figures of a smaller sum."""
+    return "not known" if cost is None else f"${cost:,.{max(2, 2 - cost.adjusted()) if cost else 2}f}"
+
+
+def print_table(rows: Sequence[Sequence[str]], text_columns: int = sys.maxsize) -> None:
+    """Prints each row on a line. The columns after the first `text_columns` are set to the right."""
+    rows = [list(map(one_line, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (f"{cell:{'<' if at < text_columns else '>'}{widths[at]}}" for at, cell in enumerate(row))
+        click.echo("  ".join(cells).rstrip())
 
 
 class _Escaping:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 import modelhook
 from modelhook import ConfigError, Model, ModelhookError, Registry, UnknownNameError
 from modelhook.plugins import did_you_mean
@@ -89,8 +91,6 @@ def load() -> Settings:
 def checked(data: dict[str, Any]) -> Settings:
     if not data:
         return Settings()
-    from pydantic import TypeAdapter, ValidationError
-
     known = [each.name for each in fields(Settings)]
     for name in data.keys() - known:
         hint = did_you_mean(name, known) or f" The settings are {', '.join(known)}."

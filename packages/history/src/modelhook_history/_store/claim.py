@@ -40,18 +40,12 @@ class Claim:
         self._unlock = conversations.lock(self._database, self._id)
         with self._database.transaction("read") as session:
             self._row = row = conversations.row_of(session, self._id)
-            if not (copy.revision == (row and row["revision"]) or self._is_own(copy, row)):
+            if row and copy.attempted == row["revision"]:  # this Chat never heard that its write succeeded
+                copy.revision = row["revision"]
+            if copy.revision != (row and row["revision"]):
                 copy = conversations.copy_of(session, row)
         self._copy = copy
         return copy
-
-    @staticmethod
-    def _is_own(copy: Copy, row: Row | None) -> bool:
-        """Whether the last write is this Chat's, though it never heard that it had succeeded."""
-        if row is None or copy.attempted != row["revision"]:
-            return False
-        copy.revision = row["revision"]
-        return True
 
     def unlock(self) -> None:
         unlock, self._unlock = self._unlock, None

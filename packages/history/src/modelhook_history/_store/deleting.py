@@ -1,6 +1,10 @@
 """Removes calls and conversations, with every piece that nothing else needs."""
 
-from collections.abc import Iterable, Sequence
+import json
+import operator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from peewee import chunked, fn
@@ -53,6 +57,9 @@ def delete_conversation(database: Database, id: str) -> bool:
 def _following(session: Session, chosen: Sequence[Row]) -> list[Row]:
     """The other calls whose conversations go on from where one of these ended."""
     heads = {row["head"] for row in chosen if row["head"]}
+    if heads:
+        later = Calls.select(Calls.head).where(Calls.number > min(row["number"] for row in chosen))
+        heads |= _Dialogues(session, [*heads, *session.column(later)]).ending_as(heads)
     found: dict[str, Row] = {}
     for batch in chunked(heads, _AT_ONCE):
         first: Any = Links.select(Links.owner).where(Links.piece.in_(batch))
@@ -63,6 +70,47 @@ def _following(session: Session, chosen: Sequence[Row]) -> list[Row]:
         found |= {row["id"]: row for row in session.rows(query)}
     ids = {row["id"] for row in chosen}
     return [row for id, row in found.items() if id not in ids]
+
+
+class _Dialogues:
+    """Conversations as their prompts and answers, which a new system message or a client leaves alone."""
+
+    def __init__(self, session: Session, heads: Sequence[str | None]) -> None:
+        self._pieces: dict[str, tuple[str, int | None]] = {}  # the piece before each, and what it says
+        while unread := {id for id in heads if id and id not in self._pieces}:
+            for batch in chunked(unread, 100):
+                for row in session.rows(Pieces.select().where(Pieces.id.in_(batch))):
+                    before, _, text = bytes(row["data"]).partition(b"\n")
+                    self._pieces[row["id"]] = before.decode(), _gist(json.loads(text)["messages"][0])
+            heads = [self._pieces[id][0] for id in unread]
+
+    def ending_as(self, heads: set[str]) -> set[str]:
+        """The pieces up to which a conversation is one of these, with or without its oldest messages."""
+        by_last = defaultdict(list)
+        for head in heads:
+            by_last[tuple(islice(self._back_from(head), 2))].append(head)
+        return {
+            id
+            for id, (_, gist) in self._pieces.items()
+            if gist and id not in heads
+            for head in by_last.get(tuple(islice(self._back_from(id), 2)), ())
+            if all(map(operator.eq, self._back_from(id), chain(self._back_from(head), [None])))
+        }
+
+    def _back_from(self, id: str) -> Iterator[int]:
+        while id:
+            id, gist = self._pieces[id]
+            if gist:
+                yield gist
+
+
+def _gist(message: Row) -> int | None:
+    parts = message["parts"]
+    if message["role"] == "user":
+        return hash(json.dumps(parts))
+    if message["role"] != "model" or any(part["kind"] == "tool_call" for part in parts):
+        return None
+    return hash("".join(part["text"] for part in parts if part["kind"] == "text").strip())
 
 
 def _remove(session: Session, chosen: Sequence[Row]) -> int:

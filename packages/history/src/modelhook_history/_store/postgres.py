@@ -14,6 +14,7 @@ from playhouse.pool import PooledPostgresqlDatabase  # type: ignore[import-untyp
 
 from modelhook import ConfigError
 
+from .._errors import HistoryError
 from . import tables
 from .connections import WAIT_SECONDS, Database, Mode
 
@@ -112,7 +113,15 @@ class Postgres(Database):
         with self.connected() as pool:  # an error closes the connection, which frees the lock
             pool.execute_sql(f"SELECT pg_advisory_lock({_WRITERS})")
             for table in (*tables.TABLES, tables.Search):
-                pool.execute_sql(f"VACUUM (FULL, ANALYZE) {table._meta.table_name}")
+                name = table._meta.table_name
+                asking = f"SELECT pg_relation_filenode('{name}')"
+                file = pool.execute_sql(asking).fetchone()
+                pool.execute_sql(f"VACUUM (FULL, ANALYZE) {name}")
+                if pool.execute_sql(asking).fetchone() == file:  # it skips another role's table with no error
+                    raise HistoryError(
+                        f"The rows are deleted, but their text is still in the files of {self.name}. "
+                        "Delete again as the role that owns the tables."
+                    )
             pool.execute_sql(f"SELECT pg_advisory_unlock({_WRITERS})")
 
     def lock(self, key: str, seconds: float) -> Callable[[], None] | None:

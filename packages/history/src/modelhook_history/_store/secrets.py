@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+import modelhook
 from modelhook import Model, Registry
 
 _HIDDEN = "[key]"
@@ -59,7 +60,7 @@ class Secrets:
         if any(
             json.dumps(key)[1:-1] in text or quote(key, "", errors="replace") in text for key in self.known
         ):
-            return json.dumps(self._scrubbed(json.loads(text)))
+            return json.dumps(modelhook.http.scrub(json.loads(text), *self.known))
         return text
 
     def from_bytes(self, data: bytes) -> bytes:
@@ -94,11 +95,6 @@ class Secrets:
                 return unknown
             value = str(to_jsonable_python(value, fallback=lambda _: unknown))
         return self.from_text(value)
-
-    def _scrubbed(self, data: Any) -> Any:
-        from modelhook.http import scrub
-
-        return scrub(data, *self.known)
 
 
 def _hidden(found: re.Match[str]) -> str:
