@@ -12,10 +12,8 @@ from modelhook_gemini import ComputerUse, safety_explanation
 
 
 def ask(call: modelhook.ToolCall) -> bool:
-    return input(f"{safety_explanation(call)!r} Allow this {call.name}? [y/N] ").strip().lower() in (
-        "y",
-        "yes",
-    )
+    answer = input(f"{safety_explanation(call)!r} Allow this {call.name}? [y/N] ")
+    return answer.strip().lower() in ("y", "yes")
 
 
 def main() -> None:
@@ -27,9 +25,8 @@ def main() -> None:
     parser.add_argument("--show", action="store_true", help="show the browser's window")
     options = parser.parse_args()
 
-    site = [urlsplit(options.url).netloc]
-    public, private = ([], site) if options.private else (site, [])
-    with Browser(options.url, allow=public, allow_private=private, headless=not options.show) as browser:
+    private = [urlsplit(options.url).netloc] if options.private else []
+    with Browser(options.url, allow_private=private, headless=not options.show) as browser:
         tools = [ComputerUse(browser)]
         reply = modelhook.generate(options.model, options.task, tools=tools, approve=ask, max_turns=100)
     print("".join(each for each in reply.text if each.isprintable() or each in "\n\t"))  # pages can sway it

@@ -304,6 +304,11 @@ async def test_a_crashed_tab_is_replaced(browser, site, show):
     assert (await browser.screenshot()).url == "about:blank"
 
 
+async def test_a_blocked_part_of_a_page_is_logged_once(show, other, caplog):
+    await show(f"<script src={other.url}/a.js></script><script src={other.url}/b.js></script>")
+    assert caplog.text.count(f"{other.host} is blocked") == 1
+
+
 def test_a_first_page_that_is_blocked_is_an_error_that_names_the_fix(site, other):
     with pytest.raises(ConfigError, match="allow_private="), Browser(other.url, allow=[]):
         pass

@@ -72,8 +72,36 @@ async def test_a_host_off_the_list_is_not_even_looked_up(dns, pattern, allowed, 
     assert await guard.addresses(allowed, 443) == [PUBLIC]
 
 
+@pytest.mark.parametrize(
+    ("url", "allowed"),
+    [
+        ("https://shop.test/basket", ["shop.test", "www.shop.test"]),
+        ("WWW.shop.test:8443", ["shop.test", "www.shop.test"]),
+        ("https://evil.test@shop.test", ["shop.test"]),
+        ("https://bücher.test", ["xn--bcher-kva.test"]),
+        ("http://[2606:4700::1]", ["2606:4700::1"]),
+        ("https://*", []),
+    ],
+)
+async def test_by_default_only_the_first_pages_host_is_reached(dns, url, allowed):
+    guard = Browser(url)._settings.guard
+    for host in "evil.test", "stranger.shop.test":
+        with pytest.raises(Refused, match="allow="):
+            await guard.addresses(host, 443)
+    for host in allowed:
+        dns.append([PUBLIC])
+        assert await guard.addresses(host, 443) == [PUBLIC]
+
+
+def test_a_browser_that_could_reach_nothing_is_refused():
+    with pytest.raises(ConfigError, match=r"needs a first page.*allow="):
+        Browser()
+    with pytest.raises(ConfigError, match="not the address"):
+        Browser("https://[shop")
+
+
 async def test_by_default_only_public_addresses_are_used(dns):
-    guard = Browser()._settings.guard
+    guard = Browser("shop.test")._settings.guard
     dns += [["10.0.0.1", PUBLIC], ["127.0.0.1"]]
     assert await guard.addresses("shop.test", 80) == [PUBLIC]
     with pytest.raises(Refused, match="allow_private="):
@@ -138,7 +166,7 @@ def test_a_wrong_option_is_refused_by_name(options):
 
 
 def test_a_browser_pickles_as_its_options():
-    assert pickle.loads(pickle.dumps(Browser(size=(10, 20)))).size == (10, 20)
+    assert pickle.loads(pickle.dumps(Browser("shop.test", size=(10, 20)))).size == (10, 20)
 
 
 def test_without_chromium_the_error_says_how_to_get_it(monkeypatch, tmp_path):

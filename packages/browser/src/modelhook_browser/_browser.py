@@ -8,10 +8,10 @@ import weakref
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from modelhook import Screenshot, run_sync
+from modelhook import ConfigError, Screenshot, run_sync
 
 from ._guard import Guard
-from ._settings import BLANK, Settings
+from ._settings import BLANK, Settings, hosts_of
 from ._thread import BrowserThread
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ class Browser:
     Args:
         url: The first page.
         allow: The public hosts that it may reach: "example.com", "*.example.com" or "*", with a port or not.
+            By default, only the first page's host, with or without "www.".
         allow_private: The hosts that it may reach at a loopback or private address, written the same way.
         size: The width and height of the page, in pixels.
         timeout: The seconds that a page gets to load or respond.
@@ -42,7 +43,7 @@ class Browser:
         self,
         url: str = BLANK,
         *,
-        allow: Iterable[str] = ("*",),
+        allow: Iterable[str] | None = None,
         allow_private: Iterable[str] = (),
         size: tuple[int, int] = (1440, 900),
         timeout: float = 30,
@@ -51,7 +52,12 @@ class Browser:
         executable: str | os.PathLike[str] | None = None,
     ) -> None:
         path = None if executable is None else str(executable)
-        self._settings = Settings(url, Guard(allow, allow_private), size, timeout, headless, sandbox, path)
+        guard = Guard(hosts_of(url) if allow is None else allow, allow_private)
+        self._settings = Settings(url, guard, size, timeout, headless, sandbox, path)
+        if url == BLANK and allow is None and not allow_private:
+            raise ConfigError(
+                'Browser needs a first page, or the hosts that it may reach. allow=["*"] is the whole web.'
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the same options, and starts a Chromium of its own."""
@@ -81,43 +87,56 @@ class Browser:
             self._finalize()
 
     async def aclose(self) -> None:
+        """`close` for async code."""
         await asyncio.to_thread(self.close)
 
     @property
     def size(self) -> tuple[int, int]:
+        """The page's width and height, in pixels."""
         return self._settings.size
 
     async def screenshot(self) -> Screenshot:
+        """The newest tab once it has settled, with its URL and notes on dialogs and failed pages."""
         return await self._running().call(lambda session: session.screenshot())
 
     async def move_mouse(self, x: int, y: int) -> None:
+        """Moves the mouse to this many pixels from the page's top left corner."""
         await self._act(lambda _, page: page.mouse.move(x, y))
 
     async def mouse_down(self, button: Button = "left", count: int = 1) -> None:
+        """Presses a button where the mouse is. `count` is 2 for the second press of a double click."""
         await self._act(lambda _, page: page.mouse.down(button=button, click_count=count))
 
     async def mouse_up(self, button: Button = "left", count: int = 1) -> None:
+        """Releases a button. Give the same `count` as to `mouse_down`."""
         await self._act(lambda _, page: page.mouse.up(button=button, click_count=count))
 
     async def scroll(self, right: int, down: int) -> None:
+        """Scrolls what is under the mouse by this many pixels. Negative numbers go left and up."""
         await self._act(lambda _, page: page.mouse.wheel(right, down))
 
     async def key_down(self, key: str) -> None:
+        """Presses and holds a key: one character, or a web key name such as "Enter" or "Control"."""
         await self._act(lambda session, page: session.keyboard.down(page, key))
 
     async def key_up(self, key: str) -> None:
+        """Releases a key that `key_down` pressed."""
         await self._act(lambda session, _: session.keyboard.up(key))
 
     async def type_text(self, text: str) -> None:
+        """Types any text into the field that has the focus."""
         await self._act(lambda session, page: session.keyboard.type(page, text))
 
     async def navigate(self, url: str) -> None:
+        """Opens an http or https page. One that is blocked or does not load raises `ToolError`."""
         await self._act(lambda session, page: session.navigate(page, url))
 
     async def go_back(self) -> None:
+        """Goes to the previous page. On the first page of a new tab, it closes that tab."""
         await self._act(lambda session, page: session.go_back(page))
 
     async def go_forward(self) -> None:
+        """Goes to the next page in the tab's history."""
         await self._act(lambda session, page: session.go_forward(page))
 
     async def _act(self, action: Callable[[Session, Page], Awaitable[object]]) -> None:

@@ -1,6 +1,7 @@
 """A running browser: its tabs, and what the model should know of them. It lives on one event loop."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -15,6 +16,8 @@ from ._chromium import launched
 from ._keyboard import Keyboard
 from ._proxy import Proxy
 from ._settings import BLANK, Settings, web_url
+
+_log = logging.getLogger("modelhook_browser")
 
 _ERROR_PAGE = "chrome-error:"
 _SHOWN = ("http:", "https:", "blob:", BLANK, _ERROR_PAGE)
@@ -48,6 +51,7 @@ class Session:
         self._proxy = proxy
         self._timeout = timeout
         self._notes: list[str] = []
+        self._logged: set[str] = set()
         self._loading: set[Request] = set()  # begun since the last screenshot
         self._quiet_at = 0.0
         self._page_changes = 0
@@ -223,11 +227,20 @@ class Session:
 
     def _on_failed(self, request: Request) -> None:
         self._on_finished(request)
+        reason = self._proxy.failures.get(_target(request.url))
         if _opens_page(request) and request.failure != "net::ERR_ABORTED":
             self._failed_url = request.url
-            url = urlsplit(request.url)
-            target = (url.hostname or "", url.port or (443 if url.scheme == "https" else 80))
-            self._note(f"The page did not load: {self._proxy.failures.get(target, request.failure)}.")
+            self._note(f"The page did not load: {reason or request.failure}.")
+        elif reason and reason not in self._logged and len(self._logged) < _MOST_NOTES:
+            self._logged.add(reason)  # the user may have to allow a host for the site to work
+            _log.warning("A part of the page did not load: %s.", reason)
+
+
+def _target(url: str) -> tuple[str, int]:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        return parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+    return "", 0
 
 
 def _opens_page(request: Request) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from modelhook import ConfigError
 
@@ -19,6 +20,18 @@ def web_url(text: str) -> str | None:
     if not _SCHEME.match(text):
         return f"{'http' if _LOCAL.match(text) else 'https'}://{text}" if re.match(r"[\w\[]", text) else None
     return text if text == BLANK or text.lower().startswith(("http://", "https://")) else None
+
+
+def hosts_of(url: object) -> list[str]:
+    """A page's host and its "www." twin. Other subdomains may belong to strangers."""
+    try:
+        host = urlsplit((isinstance(url, str) and web_url(url)) or BLANK).hostname or ""
+        bare = host.encode("idna").decode().removeprefix("www.")
+    except ValueError:
+        raise ConfigError(f"{url!r} is not the address of a page.") from None
+    if ":" in bare:
+        return [f"[{bare}]"]
+    return [bare, f"www.{bare}"] if re.fullmatch(r"[\w.-]+", bare) else []
 
 
 @dataclass(frozen=True)
