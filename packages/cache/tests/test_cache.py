@@ -390,3 +390,21 @@ def test_hits_do_not_wait_for_the_rate_limit_of_a_batch():
     for expected in False, True:
         [result] = modelhook.batch("mock/echo", ["Hi"], middleware=[cache], rate_limit=hourly)
         assert hit(result.reply) == expected
+
+
+@pytest.mark.parametrize("from_tool", [False, True])
+def test_what_is_behind_a_url_may_change_so_it_is_never_a_hit(from_tool):
+    photo = modelhook.Media.from_url("https://shop.test/camera.png")
+    look = modelhook.ToolCall("look", {}, "1")
+    messages = [modelhook.Message.user("What is there?", photo)]
+    if from_tool:
+        result = modelhook.ToolResult("look", "Here.", "1", media=(photo,))
+        messages = [
+            modelhook.Message.user("Look."),
+            modelhook.Message.model(look),
+            modelhook.Message.tool(result),
+        ]
+    cache, model = Cache(), scripted("A cat.", "A dog.")
+    replies = [modelhook.generate(model, messages=messages, middleware=[cache]) for _ in range(2)]
+    assert [each.text for each in replies] == ["A cat.", "A dog."]
+    assert [each.kind for each in replies[1].adjustments] == ["cache_skipped"]

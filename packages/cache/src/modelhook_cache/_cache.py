@@ -33,6 +33,7 @@ from ._store import LEAST_BYTES, Store
 T = TypeVar("T")
 _log = logging.getLogger("modelhook")
 _HIT = Adjustment("cached", "Answered from the cache, without a request to the model.")
+_SKIPPED = Adjustment("cache_skipped", "Did not use the cache, since an attachment is given by URL.")
 
 
 @dataclass
@@ -62,6 +63,7 @@ class Cache(modelhook.Observer):
     the metadata, such as a tenant but not a request's id, name those keys in `metadata`.
 
     A hit has the adjustment "cached", and no usage or cost. Tools run, and need approval, as on a miss.
+    A request with an attachment that is given by URL always goes to the model.
     """
 
     innermost = True
@@ -102,6 +104,12 @@ class Cache(modelhook.Observer):
         assert call is not None
         key = self._key(request, call)
         progress = self._calls.setdefault(call, _Progress())
+        if key is None:
+            progress.unchecked = None
+            yield _SKIPPED
+            async for event in call_next(request):
+                yield event
+            return
         is_again = key in progress.asked  # middleware that asks twice wants another answer
         progress.asked.add(key)
         text, events = None, [] if is_again else await self._find(key, request.model, call)
@@ -138,7 +146,7 @@ class Cache(modelhook.Observer):
         elif held.text and call.reply:
             await self._use(call, self._store.put, held.key, held.text)
 
-    def _key(self, request: Request[Any], call: Call) -> bytes:
+    def _key(self, request: Request[Any], call: Call) -> bytes | None:
         metadata = call.metadata
         if self._metadata is not None:
             if missing := [name for name in self._metadata if name not in metadata]:

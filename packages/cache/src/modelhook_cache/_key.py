@@ -35,7 +35,10 @@ _definitions: weakref.WeakKeyDictionary[Model, str] = weakref.WeakKeyDictionary(
 _names: dict[int, str] = {}
 
 
-def key_of(request: Request[Any], metadata: Mapping[str, Any]) -> bytes:
+def key_of(request: Request[Any], metadata: Mapping[str, Any]) -> bytes | None:
+    """None if an attachment is given by URL, since what is behind that may have changed."""
+    if (conversation := _conversation(request.messages)) is None:
+        return None
     model, registry = request.model, request.registry
     settings = registry.config(model.provider, object)
     return _digest(
@@ -45,7 +48,7 @@ def key_of(request: Request[Any], metadata: Mapping[str, Any]) -> bytes:
         None if type(settings) is object else settings,
         {name: os.environ[name] for name in _account_variables(model.provider, tuple(os.environ))},
         _plain(sorted(metadata.items(), key=lambda item: repr(item[0]))),
-        _conversation(request.messages),
+        conversation,
         request.options,
         [(each.name, each.description, each.parameters, each.provider_options) for each in request.tools],
         request.server_tools,
@@ -76,7 +79,7 @@ def _definition(model: Model) -> str:
     return _definitions[model]
 
 
-def _conversation(messages: Sequence[Message]) -> list[Any]:
+def _conversation(messages: Sequence[Message]) -> list[Any] | None:
     """Tool calls are numbered, since their ids differ each time that the same conversation is had."""
     numbers: dict[str, int] = {}
     found: list[Any] = []
@@ -85,6 +88,8 @@ def _conversation(messages: Sequence[Message]) -> list[Any]:
         for part in message.parts:
             if type(part) is Text and part.provider_data is None:
                 found.append(part.text)
+            elif _is_link(part) or any(map(_is_link, getattr(part, "media", ()))):
+                return None
             elif type(part) is ToolCall or type(part) is ToolResult:
                 number = numbers.setdefault(part.id, len(numbers))
                 more = (part.text, part.is_error, part.media) if type(part) is ToolResult else ()
@@ -92,6 +97,10 @@ def _conversation(messages: Sequence[Message]) -> list[Any]:
             else:
                 found.append(part)
     return found
+
+
+def _is_link(part: object) -> bool:
+    return isinstance(part, Media) and part.data is None
 
 
 def _plain(value: Any) -> Any:
