@@ -10,7 +10,7 @@ import time
 import pytest
 
 from modelhook_local import FileSearch
-from modelhook_local._files import watch
+from modelhook_local._files import scan, watch
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="Only Linux is watched."),
@@ -41,7 +41,8 @@ def listings(monkeypatch):
     return made
 
 
-def test_a_query_lists_no_folder_and_still_sees_each_write(folder, listings):
+def test_a_query_lists_no_folder_and_still_sees_each_write(folder, listings, monkeypatch):
+    monkeypatch.setattr(scan, "_CHECKED_IN_TURN", 0)
     search = FileSearch(folder, index=folder / "index.db")
     search.refresh()
     listings.clear()
@@ -54,7 +55,8 @@ def test_a_query_lists_no_folder_and_still_sees_each_write(folder, listings):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_any_run_of_changes_is_followed(folder, tmp_path, seed):
+def test_any_run_of_changes_is_followed(folder, tmp_path, seed, monkeypatch):
+    monkeypatch.setattr(scan, "_CHECKED_IN_TURN", 0)  # so that only events are relied on
     chance, outside = random.Random(seed), tmp_path / "outside.txt"
     search = FileSearch(folder, max_results=99, embedder="mock/echo")
     for step in range(40):
@@ -94,7 +96,20 @@ def test_a_folder_above_may_be_swapped(folder):
     assert found(search, "mink") == [("c.txt", "mink")]
 
 
-def test_a_write_that_has_no_event_does_not_leave_old_text_in_a_result(folder):
+def test_a_write_through_a_new_hard_link_is_found_without_a_refresh(folder, tmp_path, listings, monkeypatch):
+    monkeypatch.setattr(scan, "_CHECKED_IN_TURN", 1)
+    search = FileSearch(folder)
+    search.refresh()
+    listings.clear()
+    for name in "a.txt", "sub/b.txt":
+        os.link(folder / name, link := tmp_path / name[-5:])
+        link.write_text("mink")
+    assert [len(found(search, "mink")) for _ in range(2)] == [1, 2]
+    assert not listings
+
+
+def test_a_write_that_has_no_event_does_not_leave_old_text_in_a_result(folder, monkeypatch):
+    monkeypatch.setattr(scan, "_CHECKED_IN_TURN", 0)
     search = FileSearch(folder)
     with (folder / "a.txt").open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
         assert found(search) == [("a.txt", "otter 1")]

@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import islice
 from operator import attrgetter
 from pathlib import Path
@@ -18,6 +18,7 @@ Stamp = tuple[int, int, int]
 _HAS_HIDDEN_FLAG = sys.platform in ("win32", "darwin")
 _stamp = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
 _WORTH_WATCHING = 1000  # fewer files take a few milliseconds to look at, and watches are rationed
+_CHECKED_IN_TURN = 1000
 
 
 class Scanner:
@@ -32,12 +33,14 @@ class Scanner:
         self._watch: Watch | None = None
         self._unwatched: set[str] = set()
         """Files that can change with no event in a folder of ours: those named, and those with two names."""
+        self._unchecked: list[str] = []
+        """The files whose turn to be checked for a write with no event is still to come."""
 
     def update(self, cancellation: Cancellation, *, thorough: bool) -> set[str] | None:
         """Brings `files` up to date. Returns the paths that may have changed, or None if any may have."""
         watch, self._watch = self._watch, None
         if watch and not thorough and (paths := watch.changes()) is not None:
-            paths |= self._unwatched
+            paths |= self._unwatched | self._changed_unseen()
             if all(map(self._look_again, paths)):
                 self._watch = watch
                 return paths
@@ -50,10 +53,19 @@ class Scanner:
         return None
 
     def is_current(self, paths: Iterable[str]) -> bool:
+        return not self._watch or all(map(self._is_same, paths))
+
+    def _changed_unseen(self) -> set[str]:
         """A write through a memory map, or through a hard link made since the last walk, has no event."""
-        with suppress(OSError):
-            return not self._watch or all(_stamp(os.lstat(path)) == self.files.get(path) for path in paths)
-        return False
+        unchecked = self._unchecked = self._unchecked or list(self.files)
+        turn = [unchecked.pop() for _ in range(min(len(unchecked), _CHECKED_IN_TURN))]
+        return {path for path in turn if path in self.files and not self._is_same(path)}
+
+    def _is_same(self, path: str) -> bool:
+        try:
+            return _stamp(os.lstat(path)) == self.files.get(path)
+        except OSError:
+            return False
 
     def _look_again(self, path: str) -> bool:
         """False if it is more than a plain file that came, went or changed."""
