@@ -253,3 +253,12 @@ def test_batch():
     rows = {each["row"]: each for each in map(json.loads, Path("out.jsonl").read_text().splitlines())}
     assert "Hi Ana" in rows[1]["text"]
     assert "The secret" not in Path("out.jsonl").read_text()
+
+
+def test_a_variable_given_as_a_keyword_is_told_how_to_be_given():
+    greet = prompt("Greet {{name}}{{#if mood}} {{mood}}{{/if}}.")
+    with pytest.raises(InputError, match=r"as a dict, such as \{'name'"):
+        greet.generate(name="Ana")
+    with pytest.raises(InputError, match=r"as a dict, such as \{'mood'"):
+        greet.generate({"name": "Ana"}, mood="warmly")
+    assert greet.generate({"name": "Ana"}, name="a label").text == "Greet Ana."

@@ -22,6 +22,8 @@ from ._values import as_data, converted, is_numeric
 Values = Mapping[str, Any] | None
 PathLike = str | os.PathLike[str]
 
+_OPTIONS = {"output", *Options.__annotations__}
+
 
 def load(
     path: PathLike,
@@ -148,6 +150,9 @@ class PromptFile:
         `config` is laid over the file's, `messages` is the history, and `tools` holds the functions that the
         file names and any more.
         """
+        for name in options.keys() & self.variables:  # a variable may share its name with an option
+            if name not in _OPTIONS or (name in self.required and name not in (values or ())):
+                raise InputError(f"{self._path}: Give the variables as a dict, such as {{{name!r}: ...}}.")
         if not (model := model or self.model):
             raise ConfigError(f"{self._path} names no model. Pass model=.")
         config = options.get("config") or {}
