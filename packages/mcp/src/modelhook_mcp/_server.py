@@ -128,6 +128,7 @@ class Server(Toolset):
         loop.submit(self._session().close()).result()
 
     async def aclose(self) -> None:
+        """`close` for async code."""
         await loop.call(self._session().close())
 
     def __enter__(self) -> Self:

@@ -33,6 +33,8 @@ EVERYTHING = Capabilities(
 
 @dataclass(frozen=True)
 class Config:
+    """The settings of the echo models. Pass it to `init`."""
+
     delay: float = 0
     """Seconds before each chunk of an echo."""
 
@@ -42,10 +44,12 @@ class GenerationConfig(modelhook.GenerationConfig):
 
 
 def init(config: Config, *, registry: Registry | None = None) -> None:
+    """Sets `config` for the echo models of `registry`, which is the shared one by default."""
     (registry or modelhook.default_registry).configure("mock", config)
 
 
 def model(name: str, *, registry: Registry | None = None) -> Model:
+    """The model "mock/NAME": "echo", or one from `define_model`. Another name raises `UnknownNameError`."""
     return modelhook.lookup_model("mock", name, registry=registry)
 
 
