@@ -88,3 +88,33 @@ def test_every_block_runs(page, request, tmp_path, monkeypatch):
             compiled = compile("\n" * line + code, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
             if inspect.iscoroutine(pending := eval(compiled, vars(module))):
                 asyncio.run(pending)
+
+
+GUIDES = [ROOT / "docs/index.md", *sorted(ROOT.glob("docs/guides/*.md"))]
+FEATURES = "agents approval cache calls conversations costs embeddings errors file-search local-tools mcp"
+FEATURES += " middleware observers output prices prompts tool-search tools"
+SCRIPTS = GUIDES + [ROOT / f"docs/{name}.md" for name in FEATURES.split()]
+
+
+def test_the_python_that_a_page_shows_is_a_whole_script(tmp_path):
+    """A reader has no hidden set-up, and cannot use `await` outside a function."""
+    for page in SCRIPTS:
+        for block in BLOCK.finditer(page.read_text(encoding="utf-8")):
+            if block["language"] == "python":
+                script = tmp_path / f"{page.stem}-{block['title'] or 'page.py'}"
+                with script.open("a", encoding="utf-8") as file:
+                    file.write(block["code"])
+    undefined_or_top_level_await = "--select=F821,F704,PLE1142"
+    check = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", undefined_or_top_level_await]
+    done = subprocess.run([*check, tmp_path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
+def test_a_guide_installs_the_packages_that_it_uses(page):
+    text = page.read_text(encoding="utf-8")
+    extras = set(re.findall(r"\w+", " ".join(re.findall(r'pip install "\.\[(.*?)\]"', text))))
+    needed = set(re.findall(r"(?:from|import) modelhook_(\w+)", text)) - {"gemini", "mock", "ollama"}
+    needed |= {extra for flag, extra in {"--budget": "prices", "--mcp": "mcp"}.items() if flag in text}
+    assert "all" in extras or needed <= extras
+    assert not re.search(r"(?i)install `?modelhook-", text), "Nothing is published under that name."
