@@ -180,7 +180,7 @@ def test_sdk_errors_are_ours_and_hold_no_key(gemini, monkeypatch):
     )
     with pytest.raises(modelhook.MalformedReplyError):
         stores.create()
-    with pytest.raises(modelhook.ProviderError, match="307"):
+    with pytest.raises(modelhook.ProviderError, match="redirects"):
         stores.create()
     assert len(gemini.requests) == 4
     monkeypatch.setenv("GEMINI_API_KEY", "wrong-key-123")
@@ -328,3 +328,11 @@ def test_commands(gemini, folder):
     assert len(run("documents", name).stdout.splitlines()) == 2
     run("delete", name, "--force")
     assert run("list").stdout == ""
+
+
+def test_a_piece_of_an_upload_is_sent_again_without_a_fresh_start(gemini, monkeypatch):
+    monkeypatch.setattr("google.genai._api_client.INITIAL_RETRY_DELAY", 0)
+    receive, busy = gemini.storage.receive_piece, [Raw.error(503)]
+    monkeypatch.setattr(gemini.storage, "receive_piece", lambda each: busy.pop() if busy else receive(each))
+    assert modelhook_gemini.upload_file(Media("video/mp4", b"frames")).url
+    assert ["upload_id" in each.query for each in gemini.requests[:3]] == [False, True, True]

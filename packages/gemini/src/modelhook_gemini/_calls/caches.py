@@ -91,7 +91,7 @@ class _Account:
             async with send(config, method, path, body) as response:
                 return read(await response.json())
 
-        return await attempt(self.registry, request, creates=method == "POST")
+        return await attempt(request, creates=method == "POST")
 
 
 class AsyncCaches(_Account):

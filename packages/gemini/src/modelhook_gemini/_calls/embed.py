@@ -9,7 +9,7 @@ from modelhook import ConfigError, ContextLengthError, EmbedRequest, Media, NotF
 
 from .._builtins import given
 from .._client.endpoint import model_path, post
-from .._client.sdk import for_each, sdk_client
+from .._client.sdk import for_each, read, sdk_client
 from .._config import Config, config_of
 from .._options import AnyCase
 from .._traits import traits_of
@@ -67,7 +67,7 @@ async def embed(request: EmbedRequest[EmbedConfig]) -> Results[Sequence[float]]:
     if config.vertex:  # its endpoint depends on the model, which the SDK keeps track of
         async with sdk_client(request.registry, name) as client:
             settings["autoTruncate"] = options.truncate
-            reply = await client.models.embed_content(model=model, contents=contents, config=settings)
+            reply = await read(client.models.embed_content(model=model, contents=contents, config=settings))
         return Results((each.values or () for each in reply.embeddings or ()), _vertex_usage(reply))
     if not options.truncate:
         await _refuse_long_texts(config, name, [prefix + text for text in request.texts])

@@ -36,7 +36,7 @@ async def acount_tokens(
         async with post(config, name, "countTokens", body) as response:
             return int((await response.json()).get("totalTokens", 0))
 
-    return await attempt(registry, count)
+    return await attempt(count)
 
 
 count_tokens = blocking(acount_tokens)

@@ -13,7 +13,7 @@ from modelhook import AuthError, ConfigError, NetworkError, ProviderError, http
 
 from .._cache import Cache
 from .._config import Config
-from .._wire.errors import explained, missing_key
+from .._wire.errors import SET_A_KEY, explained
 
 _signing_in = threading.Lock()
 _ID = r"\w[\w.:@-]*"
@@ -59,7 +59,7 @@ async def sign_in(config: Config) -> tuple[Any, str | None]:
             raise ConfigError("The Gemini API key holds a line break or non-ASCII text. Copy it again.")
         return None, config.project
     if not config.vertex:
-        raise missing_key()
+        raise AuthError(f"There is no Gemini API key. {SET_A_KEY}")
     if config.credentials and config.credentials.valid and config.project:
         return config.credentials, config.project
     return await asyncio.to_thread(_refreshed, config)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -14,10 +13,8 @@ import httpx2
 
 from modelhook import (
     ConfigError,
-    DeadlineError,
     MalformedReplyError,
     ModelhookError,
-    NetworkError,
     ProviderError,
     Registry,
     Retry,
@@ -36,7 +33,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_SILENCE_SECONDS = 300
+_SET_BY_HTTP = ("host", "connection", "content-length", "accept-encoding", "content-encoding")
 _AT_ONCE = 4
 
 
@@ -44,70 +41,67 @@ _AT_ONCE = 4
 async def sdk_client(
     registry: Registry | None, model: str = "", **http_options: Any
 ) -> AsyncIterator[AsyncClient]:
-    """The async side of a client. SDK errors raised in the block come out as ours, without the key.
+    """The async side of a client. Await its requests through `attempt` or `read`.
 
     `http_options` are fields of the SDK's `HttpOptions`, such as `api_version`.
     """
     config = config_of(registry, model)
     credentials, project = await sign_in(config)
-    url = base_url(config)
     from google import genai
 
     tls = http.tls_context()  # or else the SDK loads the certificates three times for each client
     async with AsyncExitStack() as stack:
-        transport = config.http_client
-        if not hasattr(transport, "aclose"):
-            # Our own, since the SDK's would follow a redirect with the key.
-            direct = transport is not None or http.is_loopback(url)
-            relay = None if transport is None else _relay(transport)
-            own = httpx2.AsyncClient(verify=tls, trust_env=not direct, transport=relay)
-            transport = await stack.enter_async_context(own)
+        transport = httpx2.AsyncClient(transport=_Transport(config, credentials), trust_env=False)
         options: Any = {
-            "base_url": url,
+            "base_url": base_url(config),
             "api_version": config.api_version,
             "headers": dict(config.headers or ()),
-            "timeout": _SILENCE_SECONDS * 1000,
             "httpx_async_client": transport,
             "client_args": {"verify": tls, "trust_env": False},
             "async_client_args": {"ssl": tls},
             **http_options,
         }
+        client = genai.Client(
+            vertexai=bool(config.vertex),
+            api_key=config.api_key,
+            credentials=credentials,
+            project=project,
+            location=(config.location or "global") if project else None,
+            http_options=options,
+        )
+        stack.callback(client.close)
+        stack.push_async_callback(client.aio.aclose)
+        yield client.aio
+
+
+class _Transport(httpx2.AsyncBaseTransport):
+    """Sends through `modelhook.http`, as a call does. The SDK's own would follow a redirect with the key."""
+
+    def __init__(self, config: Config, credentials: Any) -> None:
+        self._config, self._credentials = config, credentials
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        config = self._config
         try:
-            client = genai.Client(
-                vertexai=bool(config.vertex),
-                api_key=config.api_key,
-                credentials=credentials,
-                project=project,
-                location=(config.location or "global") if project else None,
-                http_options=options,
-            )
-            stack.callback(client.close)
-            stack.push_async_callback(client.aio.aclose)
-            yield client.aio
-        except Exception as error:
-            if (ours := translated(error, config, credentials.token if credentials else None)) is None:
-                raise
-            raise ours from None
-
-
-def _relay(client: Any) -> Any:
-    """An async transport that sends on the user's sync client."""
-
-    class Relay(httpx2.AsyncBaseTransport):
-        async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-            options = {"headers": request.headers.raw, "content": await request.aread()}
-            reply = await asyncio.to_thread(
-                client.request,
-                request.method,
+            async with http.request(
                 str(request.url),
-                timeout=_SILENCE_SECONDS,
-                follow_redirects=False,
-                **options,
-            )
-            headers = {name: value for name, value in reply.headers.items() if name != "content-encoding"}
-            return httpx2.Response(reply.status_code, headers=headers, content=reply.content)
+                await request.aread() or None,
+                method=request.method,
+                headers=_passed_on(request.headers),
+                secret=config.api_key or self._credentials.token,
+                client=config.http_client,
+            ) as reply:
+                content = await reply.read()
+                return httpx2.Response(reply.status, headers=_passed_on(reply.headers), content=content)
+        except ProviderError as error:
+            if error.retryable and error.status and "x-goog-upload-offset" in request.headers:
+                # The SDK sends that piece again, which spares a large file a fresh start.
+                return httpx2.Response(error.status, json={"error": {"message": str(error)}})
+            raise explained(error, vertex=bool(config.vertex)) from None
 
-    return Relay()
+
+def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if name not in _SET_BY_HTTP}
 
 
 def developer_client(registry: Registry | None, feature: str) -> AbstractAsyncContextManager[AsyncClient]:
@@ -120,23 +114,34 @@ def developer_client(registry: Registry | None, feature: str) -> AbstractAsyncCo
     return sdk_client(registry)
 
 
-async def attempt(
-    registry: Registry | None, request: Callable[[], Awaitable[T]], *, creates: bool = False
-) -> T:
+async def read(request: Awaitable[T]) -> T:
+    """The result of a request, with our errors in place of the SDK's."""
+    try:
+        return await request
+    except ModelhookError:
+        raise
+    except Exception as error:
+        from google.genai.errors import APIError
+
+        if isinstance(error, APIError):  # a piece of an upload failed each time
+            raise http.status_error(error.code, error.details, "An upload") from None
+        if isinstance(error, LookupError | TypeError | AttributeError | ValueError):
+            raise MalformedReplyError(
+                f"Gemini's reply cannot be read ({type(error).__name__}). Check the base URL and any proxy."
+            ) from None
+        raise
+
+
+async def attempt(request: Callable[[], Awaitable[T]], *, creates: bool = False) -> T:
     """Makes a request under the default `Retry`. One that `creates` is repeated only if turned away."""
 
     async def once() -> T:
         try:
-            return await request()
-        except Exception as error:
-            ours = error if isinstance(error, ModelhookError) else translated(error, config_of(registry))
-            if ours is None and isinstance(error, LookupError | TypeError | AttributeError | ValueError):
-                ours = MalformedReplyError(f"google-genai could not read the reply ({type(error).__name__}).")
-            if ours is None:
-                raise
-        if creates and getattr(ours, "status", None) not in (429, 503):
-            ours.retryable = False
-        raise ours
+            return await read(request())
+        except ModelhookError as error:
+            if creates and getattr(error, "status", None) not in (429, 503):
+                error.retryable = False
+            raise
 
     return await Retry().run(once)
 
@@ -182,28 +187,3 @@ def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
 
     run.__name__ = run.__qualname__ = function.__name__[1:]  # so that it pickles
     return run
-
-
-def translated(error: Exception, config: Config, token: str | None = None) -> ModelhookError | None:
-    """Our error for one from the SDK or its transport, or None for any other."""
-    from google.genai import errors
-
-    secret = token or config.api_key
-    if isinstance(error, errors.APIError):
-        body = http.scrub(error.details, secret)
-        refusal: ProviderError = http.status_error(
-            error.code, body, "Gemini", getattr(error.response, "headers", None)
-        )
-        return explained(refusal, vertex=bool(config.vertex))
-    if isinstance(error, errors.UnknownApiResponseError | json.JSONDecodeError):
-        return MalformedReplyError(
-            "The reply from Gemini is not valid JSON. Check the base URL and any proxy."
-        )
-    kinds = {each.__name__ for each in type(error).__mro__ if each.__module__.startswith("httpx")}
-    if "TimeoutException" in kinds and "ConnectTimeout" not in kinds:
-        return DeadlineError(f"Gemini sent nothing for {_SILENCE_SECONDS} s.")
-    if kinds & {"UnsupportedProtocol", "InvalidURL", "LocalProtocolError"}:
-        return ConfigError("Cannot make a request to Gemini. Check the base URL, the key and the headers.")
-    if "HTTPError" in kinds:
-        return NetworkError(http.scrub(f"The connection to Gemini failed ({error!r}).", secret))
-    return None

@@ -49,12 +49,12 @@ async def aupload_file(
             with io.BytesIO(source.data or b"") if isinstance(source, Media) else source.open() as stream:
                 return await client.files.upload(file=stream, config=settings)
 
-        stored = await attempt(registry, send)
+        stored = await attempt(send)
         name = stored.name
         while stored.state == "PROCESSING":
             if not await in_time():
                 raise DeadlineError(f"Google was still processing {label} ({name}) after {timeout:g} s.")
-            stored = await attempt(registry, lambda: client.files.get(name=name))
+            stored = await attempt(lambda: client.files.get(name=name))
     if stored.state == "FAILED" or not stored.uri:
         reason = stored.error.message if stored.error else "no reason given"
         raise ProviderError(f"Google could not process {label}: {reason!r}")
@@ -67,7 +67,7 @@ async def adelete_file(file: Media, *, registry: Registry | None = None) -> None
     if not found:
         raise InputError("delete_file takes the media that upload_file returned.")
     async with developer_client(registry, "The Files API") as client:
-        await attempt(registry, lambda: client.files.delete(name=found[1]))
+        await attempt(lambda: client.files.delete(name=found[1]))
 
 
 upload_file = blocking(aupload_file)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from modelhook import InputError, NotFoundError, ProviderError, Registry
+from modelhook import InputError, NotFoundError, ProviderError
 
 from .._client.sdk import attempt, for_each
 from .local import LocalFile
@@ -22,14 +22,9 @@ class Indexer:
     """A fault of one file is noted in `upload`. Any other, such as a bad key, stops the work."""
 
     def __init__(
-        self,
-        client: AsyncClient,
-        registry: Registry | None,
-        upload: Upload,
-        progress: Callable[[Upload], object] | None,
+        self, client: AsyncClient, upload: Upload, progress: Callable[[Upload], object] | None
     ) -> None:
         self._client = client
-        self._registry = registry
         self._upload = upload
         self._progress = progress or (lambda upload: None)
         self._operations: dict[str, Any] = {}
@@ -47,7 +42,7 @@ class Indexer:
 
         async def send_one(file: LocalFile) -> None:
             try:
-                operation = await attempt(self._registry, lambda: transfer(file), creates=True)
+                operation = await attempt(lambda: transfer(file), creates=True)
             except (InputError, ProviderError) as error:
                 if isinstance(error, ProviderError) and not _is_about_the_file(error):
                     raise
@@ -79,7 +74,7 @@ class Indexer:
 
     async def _poll(self, name: str) -> None:
         operation = self._operations[name]
-        self._operations[name] = await attempt(self._registry, lambda: self._client.operations.get(operation))
+        self._operations[name] = await attempt(lambda: self._client.operations.get(operation))
         await self._settle(name)
 
     async def _settle(self, name: str) -> None:
@@ -88,7 +83,7 @@ class Indexer:
         if key := operation.response and operation.response.document_name:
             documents = self._client.file_search_stores.documents
             try:
-                document = as_document(await attempt(self._registry, lambda: documents.get(name=key)))
+                document = as_document(await attempt(lambda: documents.get(name=key)))
             except NotFoundError:  # it does not show yet
                 document = Document(key, name, "active" if operation.done else "pending")
             if document.state == "pending" and not operation.error:

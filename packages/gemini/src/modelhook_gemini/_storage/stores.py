@@ -41,7 +41,7 @@ class _Account:
 
     async def _call(self, request: Callable[[AsyncClient], Awaitable[Any]], *, creates: bool = False) -> Any:
         async with developer_client(self.registry, "File Search") as client:
-            return await attempt(self.registry, lambda: request(client), creates=creates)
+            return await attempt(lambda: request(client), creates=creates)
 
     async def _create(self, display_name: str | None = None, *, embedding_model: str | None = None) -> Store:
         """Makes an empty store. A display name is only a label, and need not be unique."""
@@ -142,7 +142,7 @@ class _Account:
         settings = {file: each for file, each in settings.items() if file.name not in same}
         upload = Upload(len(settings), skipped=skipped | dict.fromkeys(same, "The store has it."))
         async with developer_client(self.registry, "File Search") as client:
-            indexer = Indexer(client, self.registry, upload, progress)
+            indexer = Indexer(client, upload, progress)
             await indexer.send(name, settings)
             if wait and not await indexer.wait(in_time):
                 raise _still_indexing(name, indexer.pending, timeout)

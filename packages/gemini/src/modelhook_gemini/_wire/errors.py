@@ -12,23 +12,19 @@ from modelhook import (
     NotFoundError,
     ProviderError,
     ReplyError,
+    http,
 )
 
-_SET_A_KEY = (
+SET_A_KEY = (
     "Set GEMINI_API_KEY to a key from https://aistudio.google.com/apikey (GOOGLE_API_KEY wins if both are "
     "set), or call modelhook_gemini.init(Config(api_key=...))."
 )
-_TOO_LONG = re.compile(r"input token count.*exceeds|exceeds the maximum number of tokens", re.IGNORECASE)
 _NO_CACHE = re.compile(r"cached? ?content.*(not found|expired)|not found: cached content", re.IGNORECASE)
 _BLOCKED = re.compile(
     r"(IMAGE_)?(SAFETY|RECITATION|PROHIBITED_CONTENT)|LANGUAGE|BLOCKLIST|SPII|ESCALATION|"
     r"PUP_LIMITED_DISABLED|MODEL_ARMOR"
 )
 _WORTH_ANOTHER_TRY = re.compile(r"MALFORMED_\w+|UNEXPECTED_TOOL_CALL|NO_IMAGE|(IMAGE_)?OTHER")
-
-
-def missing_key() -> AuthError:
-    return AuthError(f"There is no Gemini API key. {_SET_A_KEY}")
 
 
 def explained(error: ProviderError, *, vertex: bool = False) -> ProviderError:
@@ -41,10 +37,10 @@ def explained(error: ProviderError, *, vertex: bool = False) -> ProviderError:
     bad_key = any(str(each.get("reason")).startswith("API_KEY_") for each in details)
     kind: type[ProviderError]
     if bad_key or (error.status == 400 and "API key" in message) or (error.status == 401 and not vertex):
-        kind, fix = AuthError, _SET_A_KEY
+        kind, fix = AuthError, SET_A_KEY
     elif error.status == 401:
         kind, fix = AuthError, "Run `gcloud auth application-default login`, or give Config credentials."
-    elif error.status == 400 and _TOO_LONG.search(message):
+    elif error.status == 400 and http.is_overflow(error):
         kind, fix = ContextLengthError, "Send less history or media."
     elif error.status in (400, 403, 404) and _NO_CACHE.search(message):
         kind, fix = NotFoundError, "The cache may have expired. Make it again."
