@@ -15,7 +15,6 @@ from modelhook import (
     Text,
     Thinking,
     ToolCall,
-    estimate_tokens,
     parse_json,
 )
 
@@ -55,7 +54,6 @@ class Decoder:
         self._calls: list[Json] = []  # held until it is clear that the length limit did not cut them
         self._broken: Json | None = None
         self._ended = False
-        self._first_block = len(self.blocks)
 
     def feed(self, event: Json) -> Iterator[Event]:
         """Takes a streamed event or a whole message."""
@@ -210,15 +208,6 @@ class Decoder:
         if self._broken:
             raise MalformedReplyError(f"The arguments of {self._broken.get('name')} are not valid JSON.")
         yield from self._held_calls()
-
-    def uncounted_output(self) -> int:
-        """An estimate of the tokens written, if the reply broke off before the server counted them."""
-        if "stop_reason" in self.message:
-            return 0
-        done = self.blocks[self._first_block :]
-        text = "".join(str(each.get(key, "")) for each in done for key in (*_PROSE, "input"))
-        text += "".join(piece for _, pieces in self._open.values() for piece in pieces)
-        return estimate_tokens([Message.model(text)]) if text else 0
 
     def finish(self) -> Iterator[Event]:
         """The last events of the turn."""

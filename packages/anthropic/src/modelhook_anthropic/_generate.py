@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from modelhook import (
     Adjustment,
+    ContextLengthError,
     Event,
     IncompleteReplyError,
     ModelhookError,
@@ -14,13 +15,15 @@ from modelhook import (
     ProviderData,
     ProviderError,
     Request,
+    Usage,
+    http,
 )
 
 from ._body import encode
 from ._config import GenerationConfig, Json
 from ._decode import Decoder
 from ._messages import without_blanks, without_citations, without_thinking
-from ._server import Endpoint, Server, explained
+from ._server import Endpoint, Server
 from ._usage import usages
 
 MAX_PAUSES = 20
@@ -62,26 +65,23 @@ async def generate(endpoint: Endpoint, request: Request[GenerationConfig]) -> As
                         for event in decoder.feed(data):
                             yield event
                         if data.get("type") == "message_start" and decoder.counts:
-                            early = usages(decoder.counts, server.is_local_engine(headers, decoder.message))
-                            yield replace(early[0], so_far=True)
+                            yield _spent(decoder, server, headers)[0]
                 else:
                     for event in decoder.feed(await response.json()):
                         yield event
                 for event in decoder.end():
                     yield event
-                spent = usages(decoder.counts, server.is_local_engine(headers, decoder.message))
+                spent = _spent(decoder, server, headers)
         except ModelhookError as error:
-            if decoder.counts:
-                first, *others = usages(decoder.counts, server.is_local_engine(headers, decoder.message))
-                if (unbilled := decoder.uncounted_output()) > first.output_tokens:
-                    first = replace(first, output_tokens=unbilled, estimated=True)
-                for usage in first, *others:
-                    yield usage
+            for usage in _spent(decoder, server, headers) if decoder.counts else ():
+                yield usage
             if not isinstance(error, ProviderError):
                 raise
             repair = None if decoder.message else _repaired(body, error, request, server)
             if repair is None or repair[0] == body or repair[1] in repairs:
-                raise explained(error) from error.__cause__
+                if http.is_overflow(error):
+                    raise ContextLengthError(str(error), status=error.status, body=error.body) from None
+                raise
             body, note = repair
             repairs.append(note)
             yield note
@@ -100,6 +100,12 @@ async def generate(endpoint: Endpoint, request: Request[GenerationConfig]) -> As
         yield Opaque(provider_data=ProviderData(server.issuer, {"earlier_thinking_refused": True}))
     for event in decoder.finish():
         yield event
+
+
+def _spent(decoder: Decoder, server: Server, headers: Mapping[str, str]) -> list[Usage]:
+    """Until the stop reason has come the output is not counted, and the core estimates it."""
+    first, *others = usages(decoder.counts, server.is_local_engine(headers, decoder.message))
+    return [first, *others] if "stop_reason" in decoder.message else [replace(first, so_far=True)]
 
 
 def _repaired(

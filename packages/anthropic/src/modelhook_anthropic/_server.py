@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from modelhook import AuthError, ConfigError, ContextLengthError, ProviderError, Registry, http
+from modelhook import AuthError, ConfigError, ProviderError, Registry, http
 
 from ._config import PREFIX, Config, Json
 
@@ -112,9 +112,3 @@ def error_in_reply(event: Json, host: str) -> ProviderError:
     error = event.get("error")
     kind = error.get("type", "") if isinstance(error, dict) else ""
     return http.status_error(_STATUSES.get(kind, 500), event, host)
-
-
-def explained(error: ProviderError) -> ProviderError:
-    if http.is_overflow(error):
-        return ContextLengthError(str(error), status=error.status, body=error.body)
-    return error
