@@ -1,7 +1,7 @@
 """What the suites share."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any, ParamSpec
@@ -22,6 +22,9 @@ from .._base.errors import (
 from .._models.model import Model
 
 P = ParamSpec("P")
+
+PER_LOOP = "Keep no client, lock or task from one call to the next, unless there is one for each loop."
+RELEASE = "Release what a call holds in `finally` or `async with`, and cancel the tasks that it started."
 
 
 class Fault(Exception):
@@ -82,6 +85,14 @@ def _advice(error: ModelhookError) -> str:
             "A model that works only on an attachment declares needs_media=True."
         )
     return "Correct the exception that is shown above." if error.__cause__ else ""
+
+
+def on_two_loops(call: Callable[[], Coroutine[Any, Any, object]]) -> None:
+    asyncio.run(call())
+    try:
+        asyncio.run(call())
+    except ModelhookError as error:
+        raise Fault(f"The second call failed: {error}") from None
 
 
 async def leave_early(model: Model, prompt: Any, **options: Any) -> None:

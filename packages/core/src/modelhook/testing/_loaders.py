@@ -1,13 +1,12 @@
 """The checks of a loader."""
 
-import asyncio
 from typing import Any
 
 import pytest
 
 from .._api.load import aload_attachments, load_attachments
 from .._base.errors import InputError, NotFoundError, PluginError
-from ._check import Fault, check, require
+from ._check import PER_LOOP, Fault, check, on_two_loops, require
 
 
 class LoaderConformance:
@@ -37,13 +36,9 @@ class LoaderConformance:
             except InputError as error:
                 raise Fault(str(error)) from None
 
-    @check("Keep no client, lock or task from one call to the next, unless there is one for each loop.")
+    @check(PER_LOOP)
     def test_event_loops(self) -> None:
-        asyncio.run(aload_attachments(self._reference))
-        try:
-            asyncio.run(aload_attachments(self._reference))
-        except PluginError as error:
-            raise Fault(f"The second call failed: {error}") from None
+        on_two_loops(lambda: aload_attachments(self._reference))
 
     @check("Raise modelhook.InputError, saying what was not found.", PluginError)
     def test_missing(self) -> None:

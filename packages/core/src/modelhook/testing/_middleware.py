@@ -13,7 +13,7 @@ from .._models.capabilities import Capabilities
 from .._models.model import Model, Registry, Request, default_registry
 from .._tools.kinds import Tool
 from . import _samples
-from ._check import check, in_one_line, leave_early, require
+from ._check import PER_LOOP, RELEASE, check, in_one_line, leave_early, on_two_loops, require
 
 _CAN = Capabilities(multiturn=True, system_role=True, media=True, tools=True)
 _PASS_ON = "Yield every event of call_next(request) that you do not mean to change."
@@ -64,15 +64,11 @@ class MiddlewareConformance:
         except ModelhookError as error:
             require(error is refusal, f"The model's error became {error!r}.")
 
-    @check(
-        "Keep no client, lock or task from one call to the next, unless there is one for each loop.",
-        ModelhookError,
-    )
+    @check(PER_LOOP)
     def test_event_loops(self) -> None:
-        for _ in range(2):
-            asyncio.run(agenerate(self._model([self.reply]), self._prompt()))
+        on_two_loops(lambda: agenerate(self._model([self.reply]), self._prompt()))
 
-    @check("Release what a call holds in `finally` or `async with`, and cancel the tasks that it started.")
+    @check(RELEASE)
     def test_early_exit(self) -> None:
         asyncio.run(leave_early(self._model(self.reply), self._prompt()))
 

@@ -18,7 +18,6 @@ from .._base.errors import (
     MalformedReplyError,
     NetworkError,
     OutputError,
-    PluginError,
     ReplyError,
     UnsupportedError,
 )
@@ -27,7 +26,7 @@ from .._content.parts import ToolCall
 from .._content.storage import dump_messages, load_messages
 from .._engine.reply import Reply
 from . import _samples
-from ._check import Fault, check, leave_early, require
+from ._check import PER_LOOP, RELEASE, Fault, check, leave_early, on_two_loops, require
 from ._server import halved_streams
 from ._subject import Subject
 
@@ -182,15 +181,11 @@ class ModelConformance(Subject):
         if self._can.multiturn:
             self._ask("And of Italy?", messages=messages)
 
-    @check("Keep no client, lock or task from one call to the next, unless there is one for each loop.")
+    @check(PER_LOOP)
     def test_event_loops(self) -> None:
-        asyncio.run(self._plain_call(self._model))
-        try:
-            asyncio.run(self._plain_call(self._model))
-        except PluginError as error:
-            raise Fault(f"The second call failed: {error}") from None
+        on_two_loops(lambda: self._plain_call(self._model))
 
-    @check("Release what a call holds in `finally` or `async with`, and cancel the tasks that it started.")
+    @check(RELEASE)
     def test_early_exit(self) -> None:
         options = self._options()
         asyncio.run(leave_early(self._model, self._fitted(self.prompt), **options))
