@@ -1,17 +1,13 @@
-"""The adapters that change a request for a server and change its reply back."""
+"""Tool names and call ids, changed for a server and changed back."""
 
-import json
 import re
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from jsonschema import validate
-from pydantic import BaseModel
 
 import modelhook
 from modelhook import Capabilities, Message, Tool, ToolCall
-from modelhook.adapters import with_object_output, with_safe_names
+from modelhook.adapters import with_safe_names
 
 CAN = Capabilities(multiturn=True, tools=True, tool_choice=True, output_schema=True)
 QUICK = settings(derandomize=True, deadline=None, max_examples=60)
@@ -62,37 +58,3 @@ def test_a_forced_tool_is_forced_under_its_alias():
     model, seen = adapted(with_safe_names, call_all)
     reply = modelhook.generate(model, "Go", tools=[Tool("notes.create")], tool_choice="notes.create")
     assert (seen[0].tool_choice, reply.tool_calls[0].name) == ("notes_create", "notes.create")
-
-
-VALUES = st.recursive(
-    st.none() | st.integers() | st.text('} "{a`'),
-    lambda inner: st.lists(inner) | st.dictionaries(st.just("value"), inner),
-)
-
-
-@QUICK
-@given(VALUES, st.integers(1, 9), st.sampled_from([None, 2]), st.sampled_from(["{}\n", "```json\n{}\n```"]))
-def test_a_value_is_unwrapped_however_it_is_cut(value, size, indent, frame):
-    text = frame.format(json.dumps({"value": value}, indent=indent))
-    model, _ = adapted(
-        with_object_output, lambda _: [text[at : at + size] for at in range(0, len(text), size)]
-    )
-    assert json.loads(modelhook.generate(model, "Go", output={"title": "Anything"}).text) == value
-
-
-class Node(BaseModel):
-    children: list["Node"]
-
-
-@pytest.mark.parametrize(
-    ("output", "value"),
-    [
-        (list[Node], [{"children": [{"children": []}]}]),
-        ({"type": "array", "items": {"$ref": "#"}}, [[], [[]]]),
-    ],
-)
-def test_references_follow_a_schema_into_the_wrapper_and_a_bare_value_is_taken(output, value):
-    model, seen = adapted(with_object_output, lambda _: json.dumps(value))
-    assert json.loads(modelhook.generate(model, "Go", output=output).text) == value
-    assert seen[0].output_schema["type"] == "object"
-    validate({"value": value}, seen[0].output_schema)

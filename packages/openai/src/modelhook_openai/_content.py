@@ -94,6 +94,14 @@ def read_arguments(name: str, given: Any, *, cut: bool) -> Json:
     return value
 
 
+def step_arguments(given: Any) -> Json:
+    """Those of a built-in tool, which has run whatever they are."""
+    if isinstance(given, str):
+        with suppress(ValueError):
+            given = parse_json(given)
+    return given if isinstance(given, dict) else {"input": given} if given else {}
+
+
 def read_citation(note: Json, offset: int, length: int) -> Citation | None:
     """An annotation on a text of `length` characters that starts at `offset` in the reply."""
     note = note.get("url_citation") or note

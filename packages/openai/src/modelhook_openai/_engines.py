@@ -1,22 +1,20 @@
 """For a server that is no known service, and so may be llama.cpp, Ollama or LM Studio."""
 
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
 from functools import partial
-from typing import Any
 
-from modelhook import Event, Message, Request, ToolCall, UnsupportedError, Usage, estimate_tokens
+from modelhook import Event, Handler, Message, Request, ToolCall, UnsupportedError, Usage, estimate_tokens
 from modelhook.adapters import with_output_schema, with_tool_calling
 
 from . import _schemas
 from ._config import Json
 from ._server import Server
 
-Send = Callable[[Request[Any]], AsyncGenerator[Event, None]]
 _LONGEST_PREAMBLE = 200
 
 
-def send_to_any_engine(send: Send, server: Server, request: Request) -> AsyncGenerator[Event, None]:
+def send_to_any_engine(send: Handler, server: Server, request: Request) -> AsyncGenerator[Event, None]:
     """Says the same in a form that these engines take."""
     send = partial(_with_safe_schema, send)
     if request.tool_choice == "none":  # Ollama would ignore it
@@ -27,13 +25,13 @@ def send_to_any_engine(send: Send, server: Server, request: Request) -> AsyncGen
     return send(request) if request.tool_choice == "auto" else _forced(send, server, request)
 
 
-def _with_safe_schema(send: Send, request: Request) -> AsyncGenerator[Event, None]:
+def _with_safe_schema(send: Handler, request: Request) -> AsyncGenerator[Event, None]:
     if request.output_schema is not None and (looser := _schemas.for_grammar(request.output_schema)):
         return with_output_schema(lambda asked: send(asked.replace(output_schema=looser)))(request)
     return send(request)
 
 
-async def _forced(send: Send, server: Server, request: Request) -> AsyncGenerator[Event, None]:
+async def _forced(send: Handler, server: Server, request: Request) -> AsyncGenerator[Event, None]:
     """Asks the server to force the call, and forces it with an output schema if none comes.
 
     llama.cpp takes no name here, and under "required" lets a model write on for as long as it makes no

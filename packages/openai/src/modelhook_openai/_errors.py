@@ -23,9 +23,14 @@ def in_reply(error: Any, host: str) -> ProviderError:
     """An error that came with the status 200, as in a stream."""
     fields: Json = error if isinstance(error, dict) else {}
     code = str(fields.get("status_code") or fields.get("code") or fields.get("type"))
-    refused = fields.get("type") == "invalid_request_error" or re.search("invalid|image|unsupported", code)
-    status = int(code) if re.fullmatch(r"[45]\d\d", code) else _STATUSES.get(code, 400 if refused else 500)
+    is_ours = fields.get("type") == "invalid_request_error" or re.search("invalid|image|unsupported", code)
+    status = int(code) if re.fullmatch(r"[45]\d\d", code) else _STATUSES.get(code, 400 if is_ours else 500)
     return http.status_error(status, {"error": error}, host)
+
+
+def refused(host: str, refusal: str, reason: str | None) -> BlockedError:
+    why = refusal or "its content filter stopped the reply."
+    return BlockedError(f"{host} refused: {why}", reason="refusal" if refusal else reason)
 
 
 def typed(error: ProviderError) -> ModelhookError:

@@ -4,14 +4,24 @@ import re
 from collections.abc import AsyncGenerator
 from functools import partial
 
-from modelhook import Adjustment, Event, Opaque, ProviderData, ProviderError, Request, UnsupportedError
-from modelhook.adapters import with_object_output, with_safe_names
+from modelhook import (
+    Adjustment,
+    Event,
+    Handler,
+    Opaque,
+    ProviderData,
+    ProviderError,
+    Request,
+    UnsupportedError,
+)
+from modelhook.adapters import with_safe_names
 
 from . import _errors
 from ._chat.decode import ChatDecoder
 from ._chat.encode import encode_chat
 from ._config import GenerationConfig, Json
-from ._engines import Send, mend_for_llama_cpp, send_to_any_engine
+from ._engines import mend_for_llama_cpp, send_to_any_engine
+from ._object_output import send_as_object
 from ._responses.decode import ResponsesDecoder
 from ._responses.encode import REFUSED_BEFORE, chat_only_option, encode_responses, without_state
 from ._server import Server, Source
@@ -28,10 +38,10 @@ _WITHOUT_STATE = Adjustment(
 
 def generate(source: Source, request: Request[GenerationConfig]) -> AsyncGenerator[Event, None]:
     server = source.server(request.registry)
-    send: Send = partial(_send, server)
+    send: Handler = partial(_send, server)
     if not server.is_hosted:
         send = partial(send_to_any_engine, send, server)
-    return with_safe_names(with_object_output(send), call_ids=_call_ids(server))(request)
+    return with_safe_names(partial(send_as_object, send), call_ids=_call_ids(server))(request)
 
 
 def _call_ids(server: Server) -> str:

@@ -5,7 +5,6 @@ Declare the capability too: `define_model(..., with_system_role(generate), capab
 
 from .._models.model import events_of
 from ._names import with_safe_names
-from ._object_output import with_object_output
 from ._prompted import with_output_schema, with_system_role
 from ._thinking import ThinkingSplitter
 from ._tool_calling import with_tool_calling
@@ -13,7 +12,6 @@ from ._tool_calling import with_tool_calling
 __all__ = [
     "ThinkingSplitter",
     "events_of",
-    "with_object_output",
     "with_output_schema",
     "with_safe_names",
     "with_system_role",

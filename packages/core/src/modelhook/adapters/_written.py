@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -21,30 +20,31 @@ WRAPPER_KEYS = ("function", "tool_call", "tool_calls", "function_call")
 IDLE_KEYS = ("type", "id")
 
 _TAG = "|".join(re.escape(tag).replace("<", "</?") for tag in TAGS)
-_BETWEEN = re.compile(rf"(?:{_TAG}|```\w*|[\s,;\[\]])*")
+_GAP = re.compile(rf"(?:{_TAG}|```\w*|[\s,;\[\]])*+(?=.)", re.DOTALL)
 _XML_CALL = re.compile(r"<function=([^<>\s]+)>(.*?)</function>", re.DOTALL)
 _NAME = re.compile(r"([\w.:-]*)\s*(?:\[ARGS\])?(?=[({])")
 _TOKEN = re.compile(r"""[\[\](){}]|"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?""", re.DOTALL)
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 
 
-@dataclass
 class Written:
     """What a text holds, read from its start."""
 
-    calls: list[ToolCall] = field(default_factory=list)
-    """The calls that name an offered tool and fit its parameters."""
-    flawed: list[str] = field(default_factory=list)
-    """The text of whatever else stands where a call would."""
-    prose: str = ""
-    """All that follows."""
+    def __init__(self) -> None:
+        self.calls: list[ToolCall] = []
+        """The calls that name an offered tool and fit its parameters."""
+        self.flawed: list[str] = []
+        """The text of whatever else stands where a call would."""
+        self.prose = ""
+        """All that follows."""
 
 
 def read_calls(text: str, tools: Mapping[str, Tool]) -> Written:
     """Takes JSON, Python calls and XML, bare or in a list, tags or a code fence."""
     written = Written()
     end = 0
-    while (start := _skip(text, end)) < len(text):
+    while found := _GAP.match(text, end):
+        start = found.end()
         if match := _XML_CALL.match(text, start):
             end, read, body = match.end(), _xml_call, match[2]
         elif match := _NAME.match(text, start):
@@ -61,11 +61,6 @@ def read_calls(text: str, tools: Mapping[str, Tool]) -> Written:
         except (ValueError, LookupError, TypeError, SyntaxError, RecursionError, MemoryError):
             written.flawed.append(text[start:end])  # the last two are Python's answer to deep nesting
     return written
-
-
-def _skip(text: str, start: int) -> int:
-    match = _BETWEEN.match(text, start)
-    return match.end() if match else start
 
 
 def _end_of_brackets(text: str, start: int) -> int:

@@ -10,7 +10,7 @@ from modelhook.adapters import ThinkingSplitter
 
 from .. import _errors
 from .._config import Json
-from .._content import image_at, read_arguments, read_citation, speech_in
+from .._content import image_at, read_arguments, read_citation, speech_in, step_arguments
 from .._server import Server
 from .._usage import is_free, read_usage
 from .extras import READ, THINKING, keep
@@ -75,19 +75,12 @@ class ChatDecoder:
             if not delta:
                 continue
             if not delta.keys() <= _PLAIN:
-                yield from self._beside_text(delta, whole)
-            if content := delta.get("content"):
-                if isinstance(content, str) and self._splitter.answering:
-                    self._length += len(content)
-                    yield content
-                else:
-                    yield from self._content(content)
-            for image in delta.get("images") or ():
-                yield image_at(image["image_url"]["url"])
-            if audio := delta.get("audio"):
-                yield from self._content(audio.get("transcript") or "")
-                if audio.get("data"):
-                    yield speech_in(audio["data"], whole)
+                yield from self._mixed(delta, whole)
+            elif type(text := delta.get("content")) is str and text and self._splitter.answering:
+                self._length += len(text)
+                yield text
+            else:
+                yield from self._content(text or [])
         if "citations" in chunk or "search_results" in chunk:
             self._sources = _sources(chunk) or self._sources
 
@@ -107,7 +100,7 @@ class ChatDecoder:
             elif block["type"] == "refusal":
                 self._refusal += block["refusal"]
 
-    def _beside_text(self, delta: Json, whole: bool) -> Iterator[Event]:
+    def _mixed(self, delta: Json, whole: bool) -> Iterator[Event]:
         if name := next((each for each in THINKING if delta.get(each)), None):
             self._thinking_field = name
             yield Thinking(_words(delta[name]), provider_data=self._stamp)
@@ -126,15 +119,19 @@ class ChatDecoder:
                 yield from self._step(step)
         self._annotations += delta.get("annotations") or ()
         keep(self._extras, delta, READ)
+        yield from self._content(delta.get("content") or [])
+        for image in delta.get("images") or ():
+            yield image_at(image["image_url"]["url"])
+        if audio := delta.get("audio"):
+            yield from self._content(audio.get("transcript") or "")
+            if audio.get("data"):
+                yield speech_in(audio["data"], whole)
 
     def _step(self, step: Json) -> Iterator[Event]:
         """A built-in tool that Groq ran."""
         kind: str = step["type"]
         name, id = _STEP_NAMES.get(kind, kind), f"server_{step.get('index', 0) + 1}"
-        try:
-            arguments = read_arguments(name, step.get("arguments"), cut=False)
-        except modelhook.MalformedReplyError:
-            arguments = {"input": step["arguments"]}
+        arguments = step_arguments(step.get("arguments"))
         if name == "web_search" and "query" in arguments:
             arguments = {"queries": [arguments["query"]]}
         yield modelhook.ServerToolCall(name, arguments, id, provider_data=self._stamp)
@@ -177,10 +174,7 @@ class ChatDecoder:
         if not reason and self._ended:
             reason = "length" if self._limit and spent and spent[0].output_tokens >= self._limit else "stop"
         if self._refusal or reason in _BLOCKS:
-            why = self._refusal or "its content filter stopped the reply."
-            raise modelhook.BlockedError(
-                f"{host} refused: {why}", reason="refusal" if self._refusal else reason
-            )
+            raise _errors.refused(host, self._refusal, reason)
         if self._about and not self.started and "choices" not in self._about:
             raise modelhook.MalformedReplyError(
                 f"The reply from {host} is no chat completion. Check the URL."

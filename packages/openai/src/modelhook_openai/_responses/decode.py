@@ -165,10 +165,7 @@ class ResponsesDecoder:
         if self._error:
             raise _errors.in_reply(self._error, host)
         if self._refusal or reason == "content_filter":
-            why = self._refusal or "its content filter stopped the reply."
-            raise modelhook.BlockedError(
-                f"{host} refused: {why}", reason="refusal" if self._refusal else reason
-            )
+            raise _errors.refused(host, self._refusal, reason)
         if status in ("queued", "in_progress") and not self._request.stream:
             raise modelhook.UnsupportedError("A call waits for its reply. Take background out of extra_body.")
         if not cut and reason not in ("completed", "complete"):

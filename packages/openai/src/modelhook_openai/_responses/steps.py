@@ -1,15 +1,13 @@
 """What the built-in tools did, in the shapes that every provider's built-ins share."""
 
-import json
 from base64 import b64decode
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from modelhook import Media, Opaque, Part, ProviderData, ServerToolCall, ServerToolResult
 
 from .._config import Json
-from .._content import image_at
+from .._content import image_at, step_arguments
 
 _FOR_A_CLIENT = {"computer_call", "local_shell_call", "apply_patch_call", "mcp_approval_request"}
 _BILLED = {
@@ -46,7 +44,7 @@ def parts_of(item: Json, issuer: str, stored: bool) -> Iterator[Part]:
     media: list[Media] = []
     content: Any
     if kind == "web_search_call":
-        action = item.get("action") or _parsed(item.get("arguments"))
+        action = item.get("action") or step_arguments(item.get("arguments"))
         queries = action.get("queries") or ([action["query"]] if action.get("query") else [])
         name, arguments = "web_search", {"queries": queries}
         arguments |= {key: action[key] for key in ("url", "pattern") if action.get(key)}
@@ -55,7 +53,7 @@ def parts_of(item: Json, issuer: str, stored: bool) -> Iterator[Part]:
         outputs = item.get("outputs") or ()
         name, arguments = (
             "code_execution",
-            {"code": item.get("code") or _parsed(item.get("arguments")).get("code", "")},
+            {"code": item.get("code") or step_arguments(item.get("arguments")).get("code", "")},
         )
         logs = "".join(each.get("logs") or "" for each in outputs)
         content = {"outcome": "failed" if failed else "ok", "output": logs}
@@ -77,7 +75,7 @@ def parts_of(item: Json, issuer: str, stored: bool) -> Iterator[Part]:
         back = {"item": {"type": kind, "id": id}} if stored else {"lost": True}
     elif kind.endswith("_call") or awaits_client(item):
         name = item.get("name") or kind.removesuffix("_call")
-        arguments = _parsed(item.get("arguments") or item.get("action") or item.get("operation"))
+        arguments = step_arguments(item.get("arguments") or item.get("action") or item.get("operation"))
         content = item.get("error") or item.get("output")
     else:
         yield Opaque(provider_data=ProviderData(issuer, back))
@@ -101,10 +99,3 @@ def _as_input(item: Json) -> Json:
     elif item["type"] == "web_search_call" and (sources := (item.get("action") or {}).get("sources")):
         item["action"] = {**item["action"], "sources": [each for each in sources if each.get("url")]}
     return item
-
-
-def _parsed(arguments: Any) -> Json:
-    if isinstance(arguments, str):
-        with suppress(ValueError):
-            arguments = json.loads(arguments)
-    return arguments if isinstance(arguments, dict) else {"input": arguments} if arguments else {}

@@ -1,44 +1,35 @@
-"""For a server whose output schema must describe an object: any other value travels as {"value": ...}."""
+"""An output schema must describe an object: any other value travels as {"value": ...}."""
 
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
-from .. import schema
-from .._content.events import Event
-from .._content.parts import Citation, Text, ToolCall
-from .._models.model import Generate, Handler, Request, events_of
+from modelhook import Citation, Event, Handler, Request, Text, ToolCall, schema
 
-Schema = dict[str, Any]
+from ._config import Json
 
 _OPENING = re.compile(r'\s*(?:```(?i:json)?\s*)?\{\s*"value"\s*:\s*')
 _DEFINITIONS = ("$defs", "definitions")
 
 
-def with_object_output(generate: Generate) -> Handler:
+def send_as_object(send: Handler, request: Request) -> AsyncGenerator[Event, None]:
     """Asks for an output such as `list[str]` inside an object, and unwraps the reply as it streams."""
-    return partial(_object_output, generate)
-
-
-def _object_output(generate: Generate, request: Request) -> AsyncGenerator[Event, None]:
     wanted = request.output_schema
     if wanted is None or wanted.get("type") == "object":
-        return events_of(generate, request)
-    return _unwrapped(events_of(generate, request.replace(output_schema=_wrapped(wanted))))
+        return send(request)
+    return _unwrapped(send(request.replace(output_schema=_wrapped(wanted))))
 
 
 @schema.cached
-def _wrapped(wanted: Schema) -> Schema:
+def _wrapped(wanted: Json) -> Json:
     value = schema.transform(wanted, _move_reference)
     definitions = {key: value.pop(key) for key in _DEFINITIONS if key in value}
     closed = {"required": ["value"], "additionalProperties": False}
     return {"type": "object", "properties": {"value": value}, **closed, **definitions}
 
 
-def _move_reference(node: Schema) -> Schema:
+def _move_reference(node: Json) -> Json:
     if (found := re.fullmatch(r"#(/([^/]*).*)?", node.get("$ref", ""))) and found[2] not in _DEFINITIONS:
         node["$ref"] = f"#/properties/value{found[1] or ''}"
     return node
