@@ -46,6 +46,7 @@ async def generate(endpoint: Endpoint, request: Request[GenerationConfig]) -> As
         yield note
     decoder = Decoder(server, request.messages)
     body, repairs, pauses = encoded.body, [], 0
+    exact = "tools" in body  # only the numbers in a call need every digit
     while True:
         decoder.begin(encoded.parameter_names)
         sent = body
@@ -61,13 +62,13 @@ async def generate(endpoint: Endpoint, request: Request[GenerationConfig]) -> As
                 headers = response.headers
                 kind = headers.get("content-type", "")
                 if "event-stream" in kind or (sent.get("stream") and "json" not in kind):
-                    async for data in response.events():
+                    async for data in response.events(exact=exact):
                         for event in decoder.feed(data):
                             yield event
                         if data.get("type") == "message_start" and decoder.counts:
                             yield _spent(decoder, server, headers)[0]
                 else:
-                    for event in decoder.feed(await response.json()):
+                    for event in decoder.feed(await response.json(exact=exact)):
                         yield event
                 for event in decoder.end():
                     yield event

@@ -46,6 +46,7 @@ async def chat(
     untagged = Untagged(config, known, body)
     if untagged.must_be_known:
         notes += await untagged.find_out()
+    exact = "tools" in body  # only the numbers in a call need every digit
     while True:
         reader = _Reader(untagged.splitter())
         whole: list[Event] = []
@@ -53,9 +54,11 @@ async def chat(
             async with _server.request(config, "/api/chat", body) as response:
                 window.remember()
                 if not body["stream"]:  # Ollama sends one line, and a server that imitates it may send more
-                    whole = [event async for line in response.lines() for event in reader.read(line)]
+                    whole = [
+                        event async for line in response.lines(exact=exact) for event in reader.read(line)
+                    ]
                 else:
-                    async for line in response.lines():
+                    async for line in response.lines(exact=exact):
                         if text := reader.plain_text(line):
                             yield text
                         else:

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 _ENDS_IN_THINK = r"""<think>(\s|\\n)*(["'][^{}]*\}\})?(\s|\{\{[^{}]*\}\}|\{%[^{}]*%\})*\Z"""
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Known:
     features: frozenset[str]
     limit: int | None

@@ -80,16 +80,22 @@ def _capabilities(features: frozenset[str], is_cloud: bool, window: int | None) 
     )
 
 
-async def _generate(request: Request[GenerationConfig]) -> AsyncGenerator[Event, None]:
+def _generate(request: Request[GenerationConfig]) -> AsyncGenerator[Event, None]:
     config = request.registry.config("ollama", Config)
-    known = await _server.describe(config, request.model.name)
+    if not (known := _server.recall(config, request.model.name)):  # the probe has nearly always asked
+        return _after_asking(config, request)
     generate = with_tool_calling(
         partial(chat, config, known), native="tools" in known.features, constrained=known.enforces_format
     )
     if request.output_schema is not None and (not known.enforces_format or grammar(request.output_schema)[1]):
         # The model never sees a grammar, so descriptions and other limits go in the prompt.
         generate = with_output_schema(partial(_constrained, generate, request.output_schema))
-    async with aclosing(generate(request)) as events:
+    return generate(request)
+
+
+async def _after_asking(config: Config, request: Request[GenerationConfig]) -> AsyncGenerator[Event, None]:
+    await _server.describe(config, request.model.name)
+    async with aclosing(_generate(request)) as events:
         async for event in events:
             yield event
 

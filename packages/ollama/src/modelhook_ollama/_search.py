@@ -1,7 +1,5 @@
 """The tool "ollama/web_search", on Ollama's hosted search."""
 
-from dataclasses import dataclass
-
 from modelhook import AuthError, Citation, Registry, Tool, ToolOutput, Toolset
 
 from ._config import Config
@@ -17,11 +15,11 @@ _PARAMETERS = {
 }
 
 
-@dataclass(frozen=True)
 class WebSearch(Toolset):
     """Search the web through ollama.com. It is a toolset so that a missing key shows before any call."""
 
-    registry: Registry
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
 
     async def list_tools(self) -> list[Tool]:
         check_key(self.registry.config("ollama", Config))

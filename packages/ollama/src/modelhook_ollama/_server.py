@@ -111,12 +111,15 @@ def one_at_a_time(config: Config, model: str) -> asyncio.Lock:
     return _asking.setdefault((asyncio.get_running_loop(), _key(config, model)), asyncio.Lock())
 
 
+def recall(config: Config, model: str) -> Known | None:
+    return _known.get(_key(config, model))
+
+
 async def describe(config: Config, model: str) -> Known:
-    key = _key(config, model)
-    if known := _known.get(key):
+    if known := recall(config, model):
         return known
     async with one_at_a_time(config, model):
-        if known := _known.get(key):
+        if known := recall(config, model):
             return known
         shown = await fetch(config, "/api/show", {"model": model})
-        return _known.setdefault(key, Known.read(shown, model, config.host))
+        return _known.setdefault(_key(config, model), Known.read(shown, model, config.host))

@@ -66,17 +66,18 @@ async def _send(server: Server, request: Request[GenerationConfig]) -> AsyncGene
         decoder = ChatDecoder(server, request)
     for note in notes:
         yield note
+    exact = "tools" in body  # only the numbers in a call need every digit
     while True:
         try:
             async with server.send(path, body) as response:
                 if mend_for_llama_cpp(body, response.headers):
                     continue
                 if request.stream or "event-stream" in response.headers.get("content-type", ""):
-                    async for chunk in response.events():
+                    async for chunk in response.events(exact=exact):
                         for event in decoder.feed(chunk):
                             yield event
                 else:
-                    for event in decoder.feed(await response.json()):
+                    for event in decoder.feed(await response.json(exact=exact)):
                         yield event
                 if _WITHOUT_STATE in notes:
                     yield Opaque(provider_data=ProviderData(server.issuer, dict(REFUSED_BEFORE)))

@@ -20,29 +20,34 @@ def with_output_schema(generate: Generate) -> Handler:
     return partial(_output_schema, generate)
 
 
-async def _system_role(generate: Generate, request: Request) -> AsyncGenerator[Event, None]:
+async def noted(note: Adjustment, generate: Generate, request: Request) -> AsyncGenerator[Event, None]:
+    """The reply to a changed request, after the note that says so."""
+    yield note
+    async with aclosing(events_of(generate, request)) as events:
+        async for event in events:
+            yield event
+
+
+def _system_role(generate: Generate, request: Request) -> AsyncGenerator[Event, None]:
     messages: list[Message] = []
     for message in request.messages:
         if message.role == "system":
             messages += [Message("user", message.parts), Message.model("Understood.")]
         else:
             messages.append(message)
-    if len(messages) > len(request.messages):
-        yield Adjustment("system_role", "Sent the system message as a user and model pair.")
-    async with aclosing(events_of(generate, request.replace(messages=messages))) as events:
-        async for event in events:
-            yield event
+    if len(messages) == len(request.messages):
+        return events_of(generate, request)
+    note = Adjustment("system_role", "Sent the system message as a user and model pair.")
+    return noted(note, generate, request.replace(messages=messages))
 
 
-async def _output_schema(generate: Generate, request: Request) -> AsyncGenerator[Event, None]:
-    if request.output_schema is not None:
-        yield Adjustment("output_schema", "Asked for the output schema in the prompt.")
-        schema = json.dumps(request.output_schema, ensure_ascii=False)
-        ask = f"\n\nAnswer with only JSON that follows this schema: {schema}"
-        messages = list(request.messages)
-        last = max(index for index, message in enumerate(messages) if message.role == "user")
-        messages[last] = Message.user(messages[last].parts, ask)
-        request = request.replace(messages=messages, output_schema=None)
-    async with aclosing(events_of(generate, request)) as events:
-        async for event in events:
-            yield event
+def _output_schema(generate: Generate, request: Request) -> AsyncGenerator[Event, None]:
+    if request.output_schema is None:
+        return events_of(generate, request)
+    schema = json.dumps(request.output_schema, ensure_ascii=False)
+    ask = f"\n\nAnswer with only JSON that follows this schema: {schema}"
+    messages = list(request.messages)
+    last = max(index for index, message in enumerate(messages) if message.role == "user")
+    messages[last] = Message.user(messages[last].parts, ask)
+    note = Adjustment("output_schema", "Asked for the output schema in the prompt.")
+    return noted(note, generate, request.replace(messages=messages, output_schema=None))

@@ -16,37 +16,39 @@ class ThinkingSplitter:
     def __init__(self, unopened: bool = False) -> None:
         self.unopened = unopened
         self.answering = False
-        self._read = self._start
+        self._read = ThinkingSplitter._start  # not a bound method, which would leave a cycle to collect
         self._held: list[str] = []
         self._tail = ""
 
     @property
     def holding(self) -> bool:
         """Whether text is held until a closing tag shows what it is."""
-        return self._read == self._undecided and not self.answering
+        return self._read is ThinkingSplitter._undecided and not self.answering
 
     def feed(self, text: str) -> list[str | Thinking]:
         text, self._tail = self._tail + text, ""
-        return self._read(text)
+        return self._read(self, text)
 
     def flush(self, *, reasoning: bool = False) -> list[str | Thinking]:
         """What is still held when the reply ends. With `reasoning`, it was cut off before its closing tag."""
         text = "".join([*self._held, self._tail])
         self._held, self._tail = [], ""
-        return [Thinking(text) if reasoning or self._read == self._inside else text] if text else []
+        return (
+            [Thinking(text) if reasoning or self._read is ThinkingSplitter._inside else text] if text else []
+        )
 
     def _start(self, text: str) -> list[str | Thinking]:
         head = text.lstrip()
         if head.startswith((_OPEN, _CLOSE)):
             self._held.clear()
-            self._read = self._inside
+            self._read = ThinkingSplitter._inside
             return self._inside(head.removeprefix(_OPEN))
         if _OPEN.startswith(head) or _CLOSE.startswith(head):
             self._held.append(text[: len(text) - len(head)])
             self._tail = head
             return []
         if self.unopened:
-            self._read = self._undecided
+            self._read = ThinkingSplitter._undecided
             return self._undecided(text)
         self.answering = True
         self._tail = text
@@ -71,7 +73,7 @@ class ThinkingSplitter:
     def _until_close(self, text: str) -> tuple[str, list[str | Thinking]]:
         before, closed, after = text.partition(_CLOSE)
         if closed:
-            self._read = self._after
+            self._read = ThinkingSplitter._after
             return before, self._after(after)
         if (start := text.rfind("<")) >= 0 and _CLOSE.startswith(text[start:]):
             before, self._tail = text[:start], text[start:]

@@ -10,6 +10,7 @@ from .._content.messages import Message
 from .._content.parts import Media, Text, Thinking, ToolCall
 from .._models.model import Generate, Handler, Request, events_of
 from .._tools.kinds import Tool
+from ._prompted import noted
 from ._tool_prompt import call_schema, with_calls_retold, with_tools_described, without_nulls
 from ._watch import Verdict, Watch
 from ._written import read_calls
@@ -58,13 +59,11 @@ def _tool_calling(generate: Generate, native: bool, force: _Force, request: Requ
     return force(send, request)
 
 
-async def _as_text(generate: Generate, request: Request) -> _Events:
-    if request.tools or any(message.role == "tool" for message in request.messages):
-        yield _DESCRIBED
-        request = request.replace(messages=with_tools_described(request.messages, request.tools), tools=())
-    async with aclosing(events_of(generate, request)) as events:
-        async for event in events:
-            yield event
+def _as_text(generate: Generate, request: Request) -> _Events:
+    if not request.tools and all(message.role != "tool" for message in request.messages):
+        return events_of(generate, request)
+    messages = with_tools_described(request.messages, request.tools)
+    return noted(_DESCRIBED, generate, request.replace(messages=messages, tools=()))
 
 
 async def _forced_by_schema(send: Handler, request: Request) -> _Events:

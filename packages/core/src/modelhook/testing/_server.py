@@ -80,9 +80,9 @@ def halved_streams() -> Iterator[list[Any]]:
     """Ends each stream that `modelhook.http` reads halfway, with no error. Gives the values held back."""
     lost: list[Any] = []
 
-    def halved(read: Callable[[Response], AsyncIterator[Any]]) -> Callable[[Response], AsyncIterator[Any]]:
-        async def first_half(response: Response) -> AsyncIterator[Any]:
-            values = [value async for value in read(response)]
+    def halved(read: Callable[..., AsyncIterator[Any]]) -> Callable[..., AsyncIterator[Any]]:
+        async def first_half(response: Response, **options: Any) -> AsyncIterator[Any]:
+            values = [value async for value in read(response, **options)]
             half = max(len(values) // 2, 1)
             lost.extend(values[half:])
             for value in values[:half]:

@@ -46,6 +46,7 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
     method = "streamGenerateContent?alt=sse" if request.stream else "generateContent"
     activity = Activity(config.issuer, f"server_{len(request.messages)}")
     written = ""
+    exact = "tools" in body or bool(cache)  # only the numbers in a call need every digit
     for _ in range(MAX_CONTINUATIONS):
         decoder = Decoder(request, config.issuer, activity, written)
         try:
@@ -54,11 +55,11 @@ async def generate(request: Request[GenerationConfig]) -> AsyncIterator[Event]:
             ) as response:
                 whole = not request.stream and "event-stream" not in response.headers.get("content-type", "")
                 if whole:
-                    for event in decoder.feed(await response.json()):
+                    for event in decoder.feed(await response.json(exact=exact)):
                         yield event
                 else:
                     early = None
-                    async for chunk in response.events():
+                    async for chunk in response.events(exact=exact):
                         events = decoder.feed(chunk)
                         if early is None and (early := decoder.usage):
                             yield replace(early, so_far=True)
