@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from modelhook_cli._scaffold import new
+from modelhook_cli import main
 
 ROOT = Path(__file__).parent.parent.resolve()
 CORE = ROOT / "packages" / "core"
@@ -32,7 +32,7 @@ def _in_empty_folder(tmp_path, monkeypatch):
 
 
 def scaffold(*arguments):
-    return CliRunner().invoke(new, arguments, catch_exceptions=False)
+    return CliRunner().invoke(main, ["new", *arguments], catch_exceptions=False)
 
 
 def project_of(folder):

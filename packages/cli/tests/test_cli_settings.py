@@ -9,6 +9,7 @@ from cli_harness import cli, posix_only, site, terminal  # noqa: F401
 
 import modelhook
 from modelhook_cli import settings
+from modelhook_cli.settings._keys import export_keys
 
 KEY = "sk-not-a-real-key-0123456789"
 
@@ -136,14 +137,14 @@ def test_a_terminal_does_not_show_the_key_that_is_typed():
         screen.expect("Key for HF_TOKEN")
         screen.type(f"{KEY}\n")
         assert screen.finish() == 0
-    settings.export_keys()
+    export_keys()
     assert (KEY in screen.raw, os.environ["HF_TOKEN"]) == (False, KEY)
 
 
 def test_stored_settings_and_keys_open():
     shutil.copytree(Path(__file__).parent / "data" / "settings-v1", settings.folder())
     stored = settings.load()
-    settings.export_keys()
+    export_keys()
     assert stored.options_for(stored.find_model()) == {"temperature": 0}
     assert (stored.servers["work"]["base_url"], os.environ["WORK_API_KEY"]) == (
         "http://127.0.0.1:8000/v1",

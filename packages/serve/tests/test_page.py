@@ -186,6 +186,7 @@ async def test_approvals_work_by_keyboard_and_trying_again_pays_once(visit, pay,
     await expect(page.locator(".asking pre").first).to_contain_text(str(account))
     await fits(page)
     await button(page, "Approve").first.press("Enter")
+    await expect(page.locator(".asking")).to_have_count(1)  # once the answer has been drawn
     await expect(page.locator(".asking summary")).to_be_focused()
     await button(page, "Approve").dispatch_event("click", {"detail": 2})
     assert paid == []

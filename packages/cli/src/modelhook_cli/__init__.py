@@ -71,9 +71,9 @@ class _Main(click.Group):
             ctx.fail(f"No such command {cmd_name!r}.{hint}")
         if type(found) is click.Group and not found.commands:
             ctx.fail(f"The plugin {cmd_name!r} adds no commands.")
-        from . import settings
+        from .settings._keys import export_keys
 
-        settings.export_keys()
+        export_keys()
         return found
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -19,17 +19,14 @@ def new(name: str, core: str | None, **kinds: bool) -> None:
 
     Without a flag for its kind, it is a model that needs no server.
     """
-    from modelhook import ModelhookError, plugins
+    from modelhook import plugins
 
     from ._project import write_project
 
     chosen = [kind for kind, on in kinds.items() if on] or ["model"]
     if len(chosen) > 1:
         raise click.UsageError(f"Choose one of --{' and --'.join(chosen)}. You can add other hooks later.")
-    try:
-        folder = write_project(name, chosen[0], core)
-    except ModelhookError as error:
-        raise click.ClickException(str(error)) from error
+    folder = write_project(name, chosen[0], core)
     if (prefix := folder.name.removeprefix("modelhook-")) in plugins.installed():
         click.echo(f"An installed plugin has the prefix {prefix!r} too. Only one can be used.", err=True)
     click.echo(f"Wrote {folder}. To run its tests:\n\n  cd {folder}\n  uv run pytest\n")

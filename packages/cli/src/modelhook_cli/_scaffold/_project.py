@@ -53,8 +53,6 @@ def write_project(name: str, kind: str, core: str | None) -> Path:
             file.write_bytes(_render(template, values).encode() if template else b"")
     except FileExistsError:
         raise ConfigError(f"{folder} already exists. Choose another name, or move it away.") from None
-    except OSError as error:
-        raise ConfigError(f"Cannot write {error.filename}: {error.strerror}.") from error
     return folder
 
 

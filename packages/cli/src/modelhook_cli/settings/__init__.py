@@ -6,8 +6,7 @@ model = stored.find_model()
 modelhook.generate(model, "Hello", config=stored.options_for(model))
 """
 
-from ._keys import export_keys
 from ._settings import Settings, change, load, turn_off, turn_on
 from ._store import folder
 
-__all__ = ["Settings", "change", "export_keys", "folder", "load", "turn_off", "turn_on"]
+__all__ = ["Settings", "change", "folder", "load", "turn_off", "turn_on"]

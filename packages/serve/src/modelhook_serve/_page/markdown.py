@@ -3,23 +3,19 @@
 A node is a text, or a list of a tag, its attributes and its children.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from starlette.requests import Request
 from starlette.responses import Response
 
 from .._web.errors import invalid
 from .._web.fields import parse_body
 from .._web.wire import json_response
-
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
-    from markdown_it.token import Token
 
 _MOST_CHARACTERS = 200_000
 _MOST_DEPTH = 20  # the time that a run of brackets takes grows with it
@@ -43,8 +39,6 @@ def _parsed(text: str) -> dict[str, Any]:
 
 @cache
 def _parser() -> MarkdownIt:
-    from markdown_it import MarkdownIt
-
     # Past its own limit on nesting the parser drops text, so ours comes first.
     parser = MarkdownIt("js-default", {"html": False, "linkify": True, "maxNesting": _MOST_DEPTH + 2})
     assert parser.linkify is not None

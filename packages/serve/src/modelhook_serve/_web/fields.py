@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from binascii import a2b_base64
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -76,10 +77,13 @@ class Weight:
     """The bytes that a request holds: its body, and the stored messages that it refers to."""
 
     most: int
+    count: Callable[[int], None] = lambda more: None
+    """Is told of each addition, and may refuse it."""
     size: int = 0
 
     def add(self, more: int) -> None:
         self.size += more
+        self.count(more)
         if self.size > 2 * self.most:
             raise _too_large(2 * self.most, "With what the server puts back, the request")
 

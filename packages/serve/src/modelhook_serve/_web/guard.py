@@ -71,19 +71,10 @@ class Gate:
         if self.requests >= self.max_requests:
             raise _busy(f"{self.max_requests:,} requests at once")
 
-
-class _SharedWeight(Weight):
-    """It also counts toward what all requests hold together."""
-
-    def __init__(self, gate: Gate) -> None:
-        super().__init__(gate.max_body)
-        self._gate = gate
-
-    def add(self, more: int) -> None:
-        self._gate.held += more
-        super().add(more)
-        if self._gate.held > _BODIES_HELD * self.most:
-            raise _busy(f"{_BODIES_HELD * self.most:,} bytes of requests at once")
+    def count(self, more: int) -> None:
+        self.held += more
+        if self.held > _BODIES_HELD * self.max_body:
+            raise _busy(f"{_BODIES_HELD * self.max_body:,} bytes of requests at once")
 
 
 @dataclass
@@ -94,7 +85,8 @@ class Keyed:
     handler: Handler
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        gate, request, weight = self.gate, Request(scope, receive), _SharedWeight(self.gate)
+        gate, request = self.gate, Request(scope, receive)
+        weight = Weight(gate.max_body, gate.count)
         try:
             gate.check(request)
         except Refusal as refusal:

@@ -1,7 +1,7 @@
 // Runs a recorded call again on a served model, and shows the new answer beside the old one.
 
 import { post } from "../shared/api.js";
-import { announce, fill, h, modelChoice, note, problem } from "../shared/dom.js";
+import { announce, fill, h, modelChoice, note, problem, working } from "../shared/dom.js";
 import { duration, facts } from "../shared/format.js";
 import { formatted } from "./messages.js";
 import { spending } from "./timeline.js";
@@ -21,7 +21,7 @@ export function againForm(call, { models, recording }, left) {
     const model = choice.value;
     const title = h("h2", {}, `Again, on ${model}`);
     run.textContent = "Stop";
-    fill(result, title, h("div", { class: "working", role: "img", "aria-label": "Working" }));
+    fill(result, title, working());
     try {
       fill(
         result,

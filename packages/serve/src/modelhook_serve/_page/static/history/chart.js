@@ -1,6 +1,6 @@
 // Usage by day, as bars that are stacked by model, with the same figures in a table.
 
-import { button, fill, fold, h } from "../shared/dom.js";
+import { button, fill, fold, h, note, tableRow } from "../shared/dom.js";
 import { count, counted, dollars, facts } from "../shared/format.js";
 
 const DAY_MS = 86_400_000;
@@ -48,12 +48,7 @@ export function chart(all, since) {
     counted(total(rows, "Tokens"), "token"),
     cost,
   );
-  const title = h(
-    "div",
-    {},
-    h("h2", {}, `Usage over ${counted(length, "day")}`),
-    h("p", { class: "note" }, sums),
-  );
+  const title = h("div", {}, h("h2", {}, `Usage over ${counted(length, "day")}`), note(sums));
   return [
     h("header", { class: "row" }, title, h("div", { class: "row" }, choices)),
     plot,
@@ -104,12 +99,6 @@ function bars(days, rows, measure) {
 }
 
 function table(rows) {
-  const line = (tag, cells) =>
-    h(
-      "tr",
-      {},
-      cells.map((cell) => h(tag, {}, cell)),
-    );
   const cells = (row) => [
     dayName(row.day),
     row.model,
@@ -118,19 +107,8 @@ function table(rows) {
     count(row.usage.output_tokens),
     dollars(row.cost),
   ];
-  const head = h("thead", {}, line("th", ["Day", "Model", "Requests", "Tokens in", "Tokens out", "Cost"]));
-  return h(
-    "div",
-    { class: "scrolls", tabindex: 0 },
-    h(
-      "table",
-      {},
-      head,
-      h(
-        "tbody",
-        {},
-        rows.toReversed().map((row) => line("td", cells(row))),
-      ),
-    ),
-  );
+  const head = tableRow("th", ["Day", "Model", "Requests", "Tokens in", "Tokens out", "Cost"]);
+  const body = rows.toReversed().map((row) => tableRow("td", cells(row)));
+  const whole = h("table", {}, h("thead", {}, head), h("tbody", {}, body));
+  return h("div", { class: "scrolls", tabindex: 0 }, whole);
 }

@@ -1,7 +1,7 @@
 // The recorded calls that match a search, under a chart of their usage.
 
 import { get } from "../shared/api.js";
-import { button, empty, field, fill, h, problem } from "../shared/dom.js";
+import { button, empty, field, fill, h, note, problem, tableRow } from "../shared/dom.js";
 import { count, dollars, duration, moment } from "../shared/format.js";
 import { chart } from "./chart.js";
 import { STATUSES, statusBadge } from "./status.js";
@@ -137,7 +137,7 @@ function table(first, filters, signal) {
   const add = ({ calls, more }) => {
     rows.append(...calls.map(row));
     const older = async () => {
-      fill(end, h("p", { class: "note" }, "Loading…"));
+      fill(end, note("Loading…"));
       try {
         const seen = rows.children.length;
         add(await get(`api/page/calls?before=${calls.at(-1).id}&${filters}`, { signal }));
@@ -150,28 +150,12 @@ function table(first, filters, signal) {
   };
   add(first);
   const titles = ["Call", "Model", "Status", "Tokens", "Cost", "Took", "Started"];
-  return [
-    h(
-      "table",
-      { class: "calls card" },
-      h(
-        "thead",
-        {},
-        h(
-          "tr",
-          {},
-          titles.map((title) => h("th", {}, title)),
-        ),
-      ),
-      rows,
-    ),
-    end,
-  ];
+  return [h("table", { class: "calls card" }, h("thead", {}, tableRow("th", titles)), rows), end];
 }
 
 function row(call) {
   const { input_tokens, output_tokens } = call.usage;
-  const cells = [
+  return tableRow("td", [
     [
       h("a", { href: `#/history/${call.id}` }, call.prompt.trim() || `(${call.kind})`),
       h("div", { class: "faint" }, call.error ?? call.answer),
@@ -182,10 +166,5 @@ function row(call) {
     call.cost === null ? h("span", { class: "faint" }, "unknown") : dollars(call.cost),
     duration(call.seconds),
     moment(call.started_at),
-  ];
-  return h(
-    "tr",
-    {},
-    cells.map((cell) => h("td", {}, cell)),
-  );
+  ]);
 }

@@ -1,7 +1,7 @@
 // Shows one prompt with its reply, and redraws only the parts that have changed.
 
 import { plain, sources, thinking } from "../shared/content.js";
-import { arrange, button, fold, h, note, problem } from "../shared/dom.js";
+import { arrange, button, fold, h, note, problem, working } from "../shared/dom.js";
 import { dollars, duration, facts, tokens } from "../shared/format.js";
 import { Markdown } from "../shared/markdown.js";
 import { isSamples, media, speech } from "../shared/media.js";
@@ -87,7 +87,7 @@ export class ExchangeView {
 
   #ending(isLast) {
     const { status, error, finish, bills, prompt, reply } = this.#exchange;
-    if (status === "running") return h("div", { class: "working", role: "img", "aria-label": "Working" });
+    if (status === "running") return working();
     const unfinished = isLast && (status === "failed" || status === "stopped");
     return h(
       "footer",

@@ -34,6 +34,12 @@ export const badge = (label, tone = "") => h("span", { class: `badge ${tone}` },
 export const note = (...content) => h("p", { class: "note" }, content);
 export const empty = (title, ...content) => h("div", { class: "empty" }, h("h2", {}, title), content);
 export const labelled = (label, ...content) => h("div", { class: "labelled" }, h("h4", {}, label), content);
+export const working = () => h("div", { class: "working", role: "img", "aria-label": "Working" });
+
+export function tableRow(tag, cells) {
+  const inside = cells.map((cell) => h(tag, {}, cell));
+  return h("tr", {}, inside);
+}
 
 export function problem(error, retry) {
   return h(
