@@ -54,7 +54,7 @@ class ComputerUse(GeminiTool):
         if isinstance(self.computer, type) or not isinstance(self.computer, Computer):
             raise ConfigError(
                 "ComputerUse takes an object with the methods of modelhook.Computer, such as "
-                "modelhook_browser.Browser()."
+                "modelhook_browser.Browser(url)."
             )
         vars(self).update(
             exclude=listed(self.exclude), disabled_safety_policies=listed(self.disabled_safety_policies)
