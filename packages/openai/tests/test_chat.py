@@ -362,3 +362,18 @@ def test_only_an_engine_on_this_machine_is_free(canned, where, mark, more, cost)
         "system_fingerprint": mark
     }
     assert modelhook.generate(canned(reply, **where).model, "Go").usage.cost == cost
+
+
+@pytest.mark.parametrize(
+    ("prompt", "content", "thinking"),
+    [
+        ("Hi", "Two, I count.</think>\n\nYes.", "Two, I count."),
+        ("What is </think>?", "A </think> tag.", ""),
+        ("Hi", "End it with `</think>`.", ""),
+        ("Hi", '{"tag": "a</think>"}', ""),
+    ],
+)
+def test_reasoning_with_only_a_closing_tag_stays_out_of_a_whole_reply(canned, prompt, content, thinking):
+    body = {"choices": [{"message": {"content": content}, "finish_reason": "stop"}]}
+    reply = modelhook.generate(canned(body, url="http://engine.test/v1", name="qwen3").model, prompt)
+    assert (reply.thinking, reply.text) == (thinking, "Yes." if thinking else content)

@@ -34,7 +34,7 @@ class _Call:
 class ChatDecoder:
     def __init__(self, server: Server, request: Request[Any]) -> None:
         self.started = False
-        self._server = server
+        self._server, self._request = server, request
         self._limit = request.config.max_output_tokens
         self._stamp = ProviderData(server.issuer, {})
         self._splitter = ThinkingSplitter()
@@ -70,6 +70,7 @@ class ChatDecoder:
             # Perplexity sends both: the text so far beside a delta, and an empty delta beside a whole reply.
             if not self.started and "message" in choice and not (delta and delta.get("content")):
                 delta, whole = choice["message"], True
+                self._splitter.unopened = bool(delta) and self._opens_untagged(delta)
                 self._ended = bool(usage) or choice.get("finish_reason") == ""
             self.started = True
             if not delta:
@@ -83,6 +84,17 @@ class ChatDecoder:
                 yield from self._content(text or [])
         if "citations" in chunk or "search_results" in chunk:
             self._sources = _sources(chunk) or self._sources
+
+    def _opens_untagged(self, message: Json) -> bool:
+        """Where an open model's template writes the opening tag, its reasoning has only the closing one."""
+        text = message.get("content")
+        if not isinstance(text, str) or "</think>" not in text or text.lstrip().startswith(("{", "[")):
+            return False
+        if self._server.is_hosted or any(map(message.get, THINKING)):
+            return False
+        messages = self._request.messages
+        results = [each.text for turn in messages for each in turn.tool_results]
+        return not any("think>" in said for said in (*results, *(each.text for each in messages)))
 
     def _content(self, content: str | list[Json]) -> Iterator[Event]:
         for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
