@@ -99,6 +99,20 @@ def test_early_counts_are_used_only_where_the_final_ones_never_came():
     assert modelhook.generate(own_model(generate), "go").spent == [Usage(900, 50)]
 
 
+def test_an_estimate_leaves_out_fetched_pages_and_output_that_was_charged():
+    async def generate(request):
+        yield "word " * 400
+        yield Usage(900, 500)
+        yield Usage(1400, 1, so_far=True)
+        yield modelhook.ServerToolResult("url_context", "page " * 5000)
+        yield "word " * 40
+        raise modelhook.ProviderError("Broken.")
+
+    with pytest.raises(modelhook.ProviderError) as caught:
+        modelhook.generate(own_model(generate), "go")
+    assert caught.value.spent == [Usage(900, 500), Usage(1400, 54, estimated=True)]
+
+
 @pytest.mark.parametrize("limit", [{"requests": 1}, {"tokens": 10}, {"dollars": 0.01}])
 def test_a_budget_stops_before_the_next_request_and_resumes(call, limit):
     model = scripted(paid(ToolCall("noop")), paid("ok"))

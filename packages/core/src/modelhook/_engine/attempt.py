@@ -7,7 +7,7 @@ from dataclasses import replace
 from .._base.errors import MalformedReplyError, ModelhookError, PluginError, ReplyError, UnsupportedError
 from .._content.events import Event, Finish, Usage
 from .._content.messages import Message
-from .._content.parts import ToolCall, ToolResult
+from .._content.parts import ServerToolResult, ToolCall, ToolResult
 from .._content.tokens import estimate_tokens, text_tokens
 from .._models.admit import admit
 from .._models.model import Model, Request, events_of, intercepted
@@ -51,7 +51,7 @@ async def call_model(request: Request, scope: Scope) -> AsyncGenerator[Event, No
             turn = Turn(arrived)
             attempt.message = message = turn.message
             if estimate := so_far or (not turn.spent and message.parts):
-                guess = scope.charge(_estimated(admitted, message, so_far), attempt, can.free)
+                guess = scope.charge(_estimated(admitted, turn, so_far), attempt, can.free)
         if estimate:
             yield guess
         attempt.finish = finish = turn.finish
@@ -96,10 +96,12 @@ def _check_event(event: Event, model: Model) -> None:
         check_call(event, model.id)
 
 
-def _estimated(request: Request, reply: Message, so_far: Usage | None) -> Usage:
+def _estimated(request: Request, turn: Turn, so_far: Usage | None) -> Usage:
+    """For the last request of a turn, since earlier ones have been charged."""
     counted = so_far or Usage(request_tokens(request))
-    written = max(counted.output_tokens, estimate_tokens([reply]))
-    return replace(counted, output_tokens=written, estimated=True, so_far=False)
+    own = tuple(part for part in turn.message.parts if not isinstance(part, ServerToolResult))
+    written = estimate_tokens([Message("model", own)]) - sum(each.output_tokens for each in turn.spent)
+    return replace(counted, output_tokens=max(counted.output_tokens, written), estimated=True, so_far=False)
 
 
 def request_tokens(request: Request) -> int:
