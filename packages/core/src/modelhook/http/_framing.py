@@ -22,10 +22,16 @@ class _Lines:
     def __init__(self) -> None:
         self._unfinished: list[bytes] = []
         self._is_first = True
+        self._after_cr = False
 
     def _split(self, chunk: bytes) -> list[bytes]:
-        lines = chunk.split(b"\n")
-        rest = lines.pop()
+        if self._after_cr and chunk:
+            chunk, self._after_cr = chunk.removeprefix(b"\n"), False
+        if not chunk:
+            return []
+        self._after_cr = chunk.endswith(b"\r")
+        lines = chunk.splitlines()
+        rest = b"" if chunk.endswith((b"\n", b"\r")) else lines.pop()
         if lines and self._unfinished:
             lines[0] = b"".join([*self._unfinished, lines[0]])
             self._unfinished.clear()
@@ -52,13 +58,9 @@ class EventSplitter(_Lines):
     def __init__(self) -> None:
         super().__init__()
         self._data: list[bytes] = []
-        self._is_bare = self._after_cr = False
+        self._is_bare = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        if chunk and (self._after_cr or b"\r" in chunk):
-            rest = chunk.removeprefix(b"\n") if self._after_cr else chunk
-            self._after_cr = chunk.endswith(b"\r")
-            chunk = rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         texts = []
         data = self._data
         for line in self._split(chunk):
