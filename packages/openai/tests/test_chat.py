@@ -377,3 +377,21 @@ def test_reasoning_with_only_a_closing_tag_stays_out_of_a_whole_reply(canned, pr
     body = {"choices": [{"message": {"content": content}, "finish_reason": "stop"}]}
     reply = modelhook.generate(canned(body, url="http://engine.test/v1", name="qwen3").model, prompt)
     assert (reply.thinking, reply.text) == (thinking, "Yes." if thinking else content)
+
+
+def test_a_stream_with_untagged_reasoning_fails_once_and_is_then_held(canned):
+    def chunks(*texts, reason="stop"):
+        ending = {"choices": [{"delta": {}, "finish_reason": reason}]}
+        return [*({"choices": [{"delta": {"content": text}}]} for text in texts), ending]
+
+    def shown():
+        return "".join(chunk.text for chunk in modelhook.stream(model, "Hi"))
+
+    reasoned = chunks("Two, I", " count.</th", "ink>\n\nYes", ".")
+    replies = reasoned, reasoned, chunks("Just", " yes."), chunks("Two, I", reason="length")
+    model = canned(*replies, url="http://engine.test/v1", name="reasons-in-text").model
+    with pytest.raises(modelhook.MalformedReplyError, match="reasoned in its answer"):
+        shown()
+    assert [shown(), shown()] == ["Yes.", "Just yes."]
+    with pytest.raises(modelhook.ReplyError, match="before it answered"):
+        shown()

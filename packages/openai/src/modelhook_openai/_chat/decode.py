@@ -13,6 +13,7 @@ from .._config import Json
 from .._content import image_at, read_arguments, read_citation, speech_in, step_arguments
 from .._server import Server
 from .._usage import is_free, read_usage
+from . import untagged
 from .extras import READ, THINKING, keep
 
 _STOPS = {"stop", "tool_calls", "tool_call", "tool_use", "function_call", "stop_sequence"}
@@ -37,8 +38,8 @@ class ChatDecoder:
         self._server, self._request = server, request
         self._limit = request.config.max_output_tokens
         self._stamp = ProviderData(server.issuer, {})
-        self._splitter = ThinkingSplitter()
-        self._length = 0  # of the content, which annotations index
+        self._splitter = ThinkingSplitter(untagged.is_expected(server, request))
+        self._said: list[str] = []  # the content, which annotations index
         self._tagged = False
         self._calls: list[_Call] = []
         self._open_calls: dict[int | None, _Call] = {}
@@ -70,7 +71,8 @@ class ChatDecoder:
             # Perplexity sends both: the text so far beside a delta, and an empty delta beside a whole reply.
             if not self.started and "message" in choice and not (delta and delta.get("content")):
                 delta, whole = choice["message"], True
-                self._splitter.unopened = bool(delta) and self._opens_untagged(delta)
+                plain = delta and not any(map(delta.get, THINKING)) and delta.get("content")
+                self._splitter.unopened = untagged.is_found(plain, self._server, self._request)
                 self._ended = bool(usage) or choice.get("finish_reason") == ""
             self.started = True
             if not delta:
@@ -78,28 +80,17 @@ class ChatDecoder:
             if not delta.keys() <= _PLAIN:
                 yield from self._mixed(delta, whole)
             elif type(text := delta.get("content")) is str and text and self._splitter.answering:
-                self._length += len(text)
+                self._said.append(text)
                 yield text
             else:
                 yield from self._content(text or [])
         if "citations" in chunk or "search_results" in chunk:
             self._sources = _sources(chunk) or self._sources
 
-    def _opens_untagged(self, message: Json) -> bool:
-        """Where an open model's template writes the opening tag, its reasoning has only the closing one."""
-        text = message.get("content")
-        if not isinstance(text, str) or "</think>" not in text or text.lstrip().startswith(("{", "[")):
-            return False
-        if self._server.is_hosted or any(map(message.get, THINKING)):
-            return False
-        messages = self._request.messages
-        results = [each.text for turn in messages for each in turn.tool_results]
-        return not any("think>" in said for said in (*results, *(each.text for each in messages)))
-
     def _content(self, content: str | list[Json]) -> Iterator[Event]:
         for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
             if block["type"] in ("text", "output_text"):
-                self._length += len(text := block["text"] or "")
+                self._said.append(text := block["text"] or "")
                 for piece in [text] if self._splitter.answering else self._splitter.feed(text):
                     self._tagged = self._tagged or isinstance(piece, Thinking)
                     yield piece
@@ -181,8 +172,16 @@ class ChatDecoder:
 
     def finish(self, headers: Mapping[str, str]) -> Iterator[Event]:
         host, reason = self._server.address.host, (self._reason or "").lower()
-        yield from self._splitter.flush()
+        splitter, said = self._splitter, "".join(self._said)
+        yield from splitter.flush(reasoning=splitter.holding and reason in _LENGTHS)
         yield from (spent := self._spent(headers))
+        if not (splitter.unopened or self._thinking_field) and untagged.is_found(
+            said, self._server, self._request
+        ):
+            raise modelhook.MalformedReplyError(
+                f"{self._request.model.id} reasoned in its answer, and that text was passed on. "
+                "Send the request again: its reasoning is now kept apart."
+            )
         if not reason and self._ended:
             reason = "length" if self._limit and spent and spent[0].output_tokens >= self._limit else "stop"
         if self._refusal or reason in _BLOCKS:
@@ -195,7 +194,7 @@ class ChatDecoder:
             raise modelhook.IncompleteReplyError(
                 f"The reply from {host} ended early ({reason or 'no finish reason'}).", reason=self._reason
             )
-        cited = [read_citation(each, 0, 0 if self._tagged else self._length) for each in self._annotations]
+        cited = [read_citation(each, 0, 0 if self._tagged else len(said)) for each in self._annotations]
         yield from [each for each in cited if each] or self._sources
         yield from [self._finished(call, cut=reason in _LENGTHS) for call in self._calls]
         if self._extras or self._thinking_field:
