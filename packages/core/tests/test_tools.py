@@ -3,9 +3,11 @@ import contextlib
 import contextvars
 import enum
 import functools
+import gc
 import sqlite3
 import threading
 import types
+import weakref
 from datetime import date
 from typing import Annotated
 
@@ -436,3 +438,20 @@ def test_database_rows_keep_their_column_names():
     assert once(query, sql="select 1 as a")[0].content == [{"a": 1}]
     with pytest.raises(modelhook.ToolFailed, match="two keys"):
         once(query, sql="select 1 as a, 2 as a")
+
+
+def test_a_tool_whose_check_refers_to_it_is_freed():
+    class Shop:
+        def __init__(self):
+            self.pay = modelhook.tool(lambda: "paid", name="pay", confirm=self.check)
+
+        def check(self, call):
+            return True
+
+    shop = Shop()
+    tool = modelhook.as_tool(shop.pay)
+    assert (tool.name, tool.confirm) == ("pay", shop.check)
+    alive = weakref.ref(shop)
+    del shop, tool
+    gc.collect()
+    assert alive() is None

@@ -32,16 +32,17 @@ def as_tool(item: Any) -> Tool | ServerTool | Toolset:
         if not callable(item):
             raise ConfigError(f"A tool is a function, a tool object or a name, not {type(item).__name__}.")
     tool = object.__new__(Tool)  # its fields were checked when they were read
-    vars(tool).update(_fields(item), function=item)
+    vars(tool).update(_fields(item), **options_of(item), function=item)
     return tool
 
 
 @cached
 def _fields(function: Any) -> dict[str, Any]:
-    """They leave out the function, which keys a weak cache."""
-    read = _signature(function)
-    options: dict[str, Any] = {"name": read.name, "description": read.description, **options_of(function)}
-    return vars(Tool(parameters=read.arguments.schema, typed=True, **options))
+    """They leave out the function, which keys a weak cache, and its options, which may refer to it."""
+    read, own = _signature(function), options_of(function)
+    options: dict[str, Any] = {"name": read.name, "description": read.description, **own}
+    checked = Tool(parameters=read.arguments.schema, typed=True, **options)
+    return {name: value for name, value in vars(checked).items() if name not in own}
 
 
 def bind(tool: Tool, context: ToolContext) -> Callable[[], Any]:
