@@ -3,7 +3,6 @@
 import copy
 import json
 import re
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -16,15 +15,19 @@ from .exact_json import holds_exact, read_number
 _ROUNDED_INTEGER = re.compile(r"[\d.]{17}|[eE](?<=\d[eE])[-+]?\d")
 
 
-def _with_integers(data: Any, fraction: Callable[[float], Any]) -> Any:
-    """Pydantic takes a whole float below 2**63 for an `int`, even where only rounding has made it whole."""
+def _with_integers(data: Any, lost: list[float], in_place: float | None = None) -> Any:
+    """Pydantic takes a whole float below 2**63 for an `int`, even where only rounding has made it whole.
+
+    Those that have lost a fraction are added to `lost`, and replaced with any number `in_place`.
+    """
     if isinstance(data, dict):
-        return {key: _with_integers(each, fraction) for key, each in data.items()}
+        return {key: _with_integers(each, lost, in_place) for key, each in data.items()}
     if isinstance(data, list):
-        return [_with_integers(each, fraction) for each in data]
+        return [_with_integers(each, lost, in_place) for each in data]
     if isinstance(data, float) and data.is_integer() and abs(data) <= 2**63:
         if (written := Decimal(repr(data))) != int(written):
-            return fraction(data)
+            lost.append(data)
+            return in_place or data
         return int(written) if abs(data) >= 2**53 else data
     return data
 
@@ -67,10 +70,11 @@ class JsonType:
 
     def _with_exact_integers(self, given: Any) -> Any:
         """Where a float has lost its fraction, a half in its place shows whether an `int` is wanted."""
-        data = _with_integers(given, lambda number: number)
-        if data != (with_halves := _with_integers(given, lambda _: 0.5)):
+        lost: list[float] = []
+        data = _with_integers(given, lost)
+        if lost:
             try:
-                self._adapter.validate_json(to_json(with_halves))
+                self._adapter.validate_json(to_json(_with_integers(given, [], 0.5)))
             except ValidationError as error:
                 if any(each["type"] == "int_from_float" for each in error.errors()):
                     raise
