@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from modelhook import Adjustment, ConfigError, Event, MalformedReplyError, Thinking, UnsupportedError, Usage
+from modelhook import Adjustment, ConfigError, Event, MalformedReplyError, UnsupportedError, Usage
 from modelhook.adapters import ThinkingSplitter
 
 from . import _server
@@ -72,12 +72,12 @@ class Untagged:
             message = answer.get("message") or {}
             text = "" if message.get("thinking") else message.get("content") or ""
             ran_on = bool(text) and answer.get("done_reason") == "length" and "think>" not in text
-            known.untagged.setdefault(self._switched_off, ran_on or _opens_with_reasoning(text))
+            known.untagged.setdefault(self._switched_off, ran_on or ThinkingSplitter.opens_untagged(text))
         return [_ASKED, Usage(int(answer.get("prompt_eval_count") or 0), int(answer.get("eval_count") or 0))]
 
     def check(self, text: str, was_held: bool) -> None:
         """Takes note of a model that does it only now and then, so that its later streams are held."""
-        if "</think>" in text and self._tag_would_tell() and _opens_with_reasoning(text):
+        if "</think>" in text and self._tag_would_tell() and ThinkingSplitter.opens_untagged(text):
             self._known.untagged[self._switched_off] = True
             if not was_held:
                 raise MalformedReplyError(
@@ -88,9 +88,3 @@ class Untagged:
     def _tag_would_tell(self) -> bool:
         """It would not in a conversation about such tags."""
         return self._possible and not any("think>" in each["content"] for each in self._body["messages"])
-
-
-def _opens_with_reasoning(text: str) -> bool:
-    """Whether it takes the closing tag to find that out."""
-    tagged, untagged = (ThinkingSplitter(unopened).feed(text) for unopened in (False, True))
-    return Thinking in map(type, untagged) and untagged != tagged

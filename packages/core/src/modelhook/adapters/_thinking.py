@@ -20,6 +20,13 @@ class ThinkingSplitter:
         self._held: list[str] = []
         self._tail = ""
 
+    @staticmethod
+    def opens_untagged(text: str) -> bool:
+        """Whether a whole reply opens with reasoning that only its closing tag shows."""
+        if text.lstrip().startswith((_OPEN, _CLOSE)):
+            return False
+        return Thinking in map(type, ThinkingSplitter(unopened=True).feed(text))
+
     @property
     def holding(self) -> bool:
         """Whether text is held until a closing tag shows what it is."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from modelhook import Request, Thinking
+from modelhook import Request
 from modelhook.adapters import ThinkingSplitter
 
 from .._server import Server
@@ -19,9 +19,9 @@ def is_found(text: object, server: Server, request: Request[Any]) -> bool:
     """Whether a reply's whole text opens with such reasoning. If so, that is remembered of the model."""
     if server.is_hosted or not isinstance(text, str) or "</think>" not in text:
         return False
-    if text.lstrip().startswith(("{", "[", "<think>", "</think>")) or not _tag_would_tell(request):
+    if text.lstrip().startswith(("{", "[")) or not _tag_would_tell(request):
         return False
-    if found := Thinking in map(type, ThinkingSplitter(unopened=True).feed(text)):
+    if found := ThinkingSplitter.opens_untagged(text):
         _seen.add((server.issuer, server.model))
     return found
 
