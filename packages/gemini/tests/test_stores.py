@@ -180,8 +180,9 @@ def test_sdk_errors_are_ours_and_hold_no_key(gemini, monkeypatch):
     )
     with pytest.raises(modelhook.MalformedReplyError):
         stores.create()
-    with pytest.raises(modelhook.ProviderError, match="redirects"):
+    with pytest.raises(modelhook.ProviderError, match="redirects") as caught:
         stores.create()
+    assert caught.value.status == 307
     assert len(gemini.requests) == 4
     monkeypatch.setenv("GEMINI_API_KEY", "wrong-key-123")
     with pytest.raises(modelhook.AuthError, match="GEMINI_API_KEY") as caught:

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 import modelhook
-from modelhook import Capabilities, Model, Registry
+from modelhook import Capabilities, ConfigError, Model, Registry
 from modelhook.adapters import with_safe_names
 
 from ._config import PREFIX, Config, GenerationConfig
@@ -16,6 +16,8 @@ from ._traits import traits_of
 
 def init(config: Config, *, registry: Registry | None = None) -> None:
     """Sets the key and server for later calls. Without it, the environment decides."""
+    if not isinstance(config, Config):
+        raise ConfigError(f"init takes a modelhook_anthropic.Config, not {type(config).__name__}.")
     (registry or modelhook.default_registry).configure(PREFIX, config)
 
 

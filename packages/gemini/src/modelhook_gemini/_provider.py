@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import modelhook
-from modelhook import Capabilities, Embedder, Model, Registry, Request
+from modelhook import Capabilities, ConfigError, Embedder, Model, Registry, Request
 
 from ._calls.embed import MAX_BATCH_BYTES, EmbedConfig, embed
 from ._calls.generate import generate
@@ -17,6 +17,8 @@ from ._traits import traits_of
 
 def init(config: Config, *, registry: Registry | None = None) -> None:
     """Sets the account and server for later calls. Without it, the environment decides."""
+    if not isinstance(config, Config):
+        raise ConfigError(f"init takes a modelhook_gemini.Config, not {type(config).__name__}.")
     (registry or modelhook.default_registry).configure(PREFIX, config)
 
 
